@@ -1,0 +1,63 @@
+"""Matrix products on all threads."""
+
+from typing import Any
+
+import numpy as np
+
+from minirnn.backend import threads
+from minirnn.backend.cpu.compiler import kernel
+from minirnn.backend.cpu.memory import empty
+from minirnn.backend.cpu.tile import ROWS, multiply, pack, panel_width
+
+SMALL = 200_000  # multiply-adds: too few to repay packing, or for BLAS to wake its own threads
+
+
+@kernel("real[:, :, ::1], real[:, :], int64, int64")
+def _pack(panels: Any, w: Any, first: int, last: int) -> None:
+    width = panels.shape[2]
+    pack(panels[first:last], w[:, first * width : last * width])
+
+
+class Packed:
+    """A copy of a matrix (K, N), laid out to be the right side of many products."""
+
+    def __init__(self, w: np.ndarray) -> None:
+        self.shape = K, N = w.shape
+        width = panel_width(w.dtype)
+        self.panels = empty((-(-N // width), K, width), w.dtype)
+        threads.run(_pack(w.dtype), threads.shares(len(self.panels), 50 * w.size), self.panels, w)
+
+
+@kernel("real[:, :], real[:, :], real[:, :, ::1], int64, int64")
+def _product(c: Any, a: Any, panels: Any, first: int, last: int) -> None:
+    multiply(c[first:last], a[first:last], panels, first < 0)
+
+
+def product(a: np.ndarray, w: np.ndarray | Packed, out: np.ndarray | None = None) -> np.ndarray:
+    """(M, K) @ (K, N). The rows of `a` and `out` must each be contiguous."""
+    work = a.size * w.shape[1]
+    if not isinstance(w, Packed):
+        if work < SMALL:
+            return np.matmul(a, w, out=out)
+        w = Packed(w)
+    if out is None:
+        out = empty((len(a), w.shape[1]), a.dtype)
+    threads.start(_product(a.dtype), threads.shares(len(a), work, ROWS), out, a, w.panels)
+    return out
+
+
+def transposed_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """a.T @ b, for a (K, M) and b (K, N). Call it inside `together`, which tames BLAS.
+
+    Both sides would need packing here, for one use each, and BLAS does that better.
+    """
+    (K, M), N = a.shape, b.shape[1]
+    if K * M * N < SMALL:
+        return a.T @ b
+    out = empty((M, N), a.dtype)
+    if M > N:
+        jobs = [(a[:, i:j].T, b, out[i:j]) for i, j in threads.shares(M, K * M * N, 16)]
+    else:
+        jobs = [(a.T, b[:, i:j], out[:, i:j]) for i, j in threads.shares(N, K * M * N, 16)]
+    threads.start(np.matmul, jobs)
+    return out

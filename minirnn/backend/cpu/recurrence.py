@@ -1,0 +1,150 @@
+"""Wrap a traced cell in loops over time, batch and units.
+
+Sequences in a batch never meet, so each thread takes some of them through every time step, with
+no waiting in between. Arrays, for T steps, B sequences, H units, G gates and S states:
+
+    z        (T, B, slots * H)   each token's x; then its saved values; then its dx and dr
+    states   (S, T + 1, B, H)    the state before and after each step
+"""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from minirnn.backend import threads
+from minirnn.backend.cpu.compiler import generated
+from minirnn.backend.cpu.memory import empty
+from minirnn.backend.cpu.product import Packed
+from minirnn.backend.program import CellProgram
+
+FORWARD = """\
+def cell_forward(z, states, table, ids, bias, Wh, bh, r, first, last):
+    T, H, add = len(z), states.shape[3], first < 0
+    for t in range(T):
+        multiply(r[first:last], states[0, t, first:last], Wh, add)
+        for b in range(first, last):
+            row = ids[t, b]
+            for j in range(0, H, lanes(z)):
+                n = H - j
+{body}
+"""
+FORWARD_TYPES = (
+    "real[:, :, ::1], real[:, :, :, ::1], real[:, ::1], int64[:, ::1], real[::1], "
+    "real[:, :, ::1], real[::1], real[:, ::1], int64, int64"
+)
+
+BACKWARD = """\
+def cell_backward(z, states, dhs, dstate, WhT, first, last):
+    T, H, add = len(z), states.shape[3], first >= 0
+    for t in range(T - 1, -1, -1):
+        for b in range(first, last):
+            for j in range(0, H, lanes(z)):
+                n = H - j
+{body}
+        multiply(dstate[0, first:last], z[t, first:last, {dr}], WhT, add)
+"""
+BACKWARD_TYPES = (
+    "real[:, :, ::1], real[:, :, :, ::1], real[:, :, ::1], real[:, :, ::1], real[:, :, ::1], "
+    "int64, int64"
+)
+
+
+def _body(lines: Iterable[str]) -> str:
+    return "\n".join(" " * 16 + line for line in lines)
+
+
+def _forward_lines(cell: CellProgram) -> Iterable[str]:
+    for g in range(cell.gates):
+        at = f"{g} * H + j"
+        yield f"x{g} = load(table, (row, {at}), n) + load(bias, ({at},), n)"
+        yield f"r{g} = load(r, (b, {at}), n)" + f" + load(bh, ({at},), n)" * cell.recurrent_bias
+    for s in range(len(cell.new_state)):
+        yield f"s{s} = load(states, ({s}, t, b, j), n)"
+    yield from cell.forward
+    for slot in range(max(len(cell.saved), cell.gates)):
+        yield f"prefetch(z, (t, b + 2, {slot} * H + j))"
+    for s in range(len(cell.new_state)):
+        yield f"prefetch(states, ({s}, t + 1, b + 2, j))"
+    for s, name in enumerate(cell.new_state):
+        yield f"store(states, ({s}, t + 1, b, j), n, {name})"
+    for slot, name in enumerate(cell.saved):
+        yield f"store(z, (t, b, {slot} * H + j), n, {name})"
+
+
+def _backward_lines(cell: CellProgram) -> Iterable[str]:
+    for s, name in enumerate(cell.new_state):
+        yield f"{name} = load(states, ({s}, t + 1, b, j), n)"
+    for s in range(len(cell.new_state)):
+        yield f"s{s} = load(states, ({s}, t, b, j), n)"
+        yield f"d{s} = load(dstate, ({s}, b, j), n)" + " + load(dhs, (t, b, j), n)" * (s == 0)
+    for slot, name in enumerate(cell.saved):
+        yield f"{name} = load(z, (t, b, {slot} * H + j), n)"
+    yield from cell.backward
+    for slot in range(cell.slots):
+        yield f"prefetch(z, (t, b + 2, {slot} * H + j))"
+    for s in range(len(cell.new_state)):
+        yield f"prefetch(states, ({s}, t, b + 2, j))"
+    yield f"prefetch(dhs, (t, b + 2, j))"
+    for slot, name in enumerate(cell.dx[: cell.dr_slot] + cell.dr):
+        yield f"store(z, (t, b, {slot} * H + j), n, {name})"
+    for s, name in enumerate(cell.dstate):
+        yield f"store(dstate, ({s}, b, j), n, {name})"
+
+
+def _forward_source(cell: CellProgram) -> str:
+    return FORWARD.format(body=_body(_forward_lines(cell)))
+
+
+def _backward_source(cell: CellProgram) -> str:
+    return BACKWARD.format(body=_body(_backward_lines(cell)), dr=f"{cell.dr_slot} * H : {cell.dr_slot + cell.gates} * H")
+
+
+def cell_source(cell: CellProgram) -> str:
+    """The text of both kernels."""
+    return f"{_forward_source(cell)}\n\n{_backward_source(cell)}"
+
+
+@lru_cache(maxsize=64)
+def _forward(cell: CellProgram, dtype: np.dtype[Any]) -> Any:
+    return generated(_forward_source(cell), FORWARD_TYPES, dtype)
+
+
+@lru_cache(maxsize=64)
+def _backward(cell: CellProgram, dtype: np.dtype[Any]) -> Any:
+    return generated(_backward_source(cell), BACKWARD_TYPES, dtype)
+
+
+def _sequences(z: np.ndarray, Wh: Packed) -> list[tuple[int, int]]:
+    T, B, _ = z.shape
+    return threads.shares(B, T * B * Wh.panels.size)
+
+
+def scan_forward(
+    cell: CellProgram,
+    z: np.ndarray,
+    states: np.ndarray,
+    table: np.ndarray,
+    ids: np.ndarray,
+    bias: np.ndarray,
+    Wh: Packed,
+    bh: np.ndarray,
+) -> None:
+    """Fill `states` from its first step on, and `z`. Step t of sequence b has x = table[ids[t, b]]."""
+    r = empty((z.shape[1], Wh.shape[1]), z.dtype)
+    arrays = z, states, table, ids, bias, Wh.panels, bh, r
+    threads.run(_forward(cell, z.dtype), _sequences(z, Wh), *arrays)
+
+
+def scan_backward(
+    cell: CellProgram,
+    z: np.ndarray,
+    states: np.ndarray,
+    dhs: np.ndarray,
+    dstate: np.ndarray,
+    WhT: Packed,
+) -> None:
+    """Put dx and dr in `z`. `dstate` (S, B, H) goes from the last state's gradient to the first's."""
+    arrays = z, states, dhs, dstate, WhT.panels
+    threads.run(_backward(cell, z.dtype), _sequences(z, WhT), *arrays)

@@ -1,0 +1,155 @@
+"""Share work among the cores. Kernels and NumPy release the GIL, so plain threads are enough."""
+
+import operator
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from queue import SimpleQueue
+from typing import Any
+
+from minirnn.errors import InputError
+
+# Waking a thread takes about 20 µs, in which a core does about a million multiply-adds.
+WORK_PER_THREAD = 1_500_000
+
+_chosen: int | None = None
+
+
+def set_threads(count: int | None) -> None:
+    """Use at most this many threads. None means MINIRNN_THREADS, or else every usable core."""
+    global _chosen
+    if count is not None and count < 1:
+        raise InputError(f"the number of threads must be at least 1, not {count}")
+    _chosen = count
+    get_threads.cache_clear()
+
+
+@cache
+def get_threads() -> int:
+    """The most threads that minirnn will use."""
+    if _chosen:
+        return _chosen
+    if setting := os.environ.get("MINIRNN_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise InputError(f"MINIRNN_THREADS is {setting!r}: set it to a whole number above 0")
+        return int(setting)
+    affinity = getattr(os, "sched_getaffinity", None)  # only Linux has it
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def shares(size: int, work: float, grain: int = 1) -> list[tuple[int, int]]:
+    """Cut range(size) at multiples of `grain`, for as many threads as `work` multiply-adds pay."""
+    if work < 2 * WORK_PER_THREAD:
+        return [(0, size)]
+    grains = -(-size // grain)
+    count = int(min(get_threads(), grains, work // WORK_PER_THREAD))
+    cuts = [min(size, grains * i // count * grain) for i in range(count + 1)]
+    return [(cuts[i], cuts[i + 1]) for i in range(count)]
+
+
+def run(task: Callable[..., object], jobs: Sequence[tuple[Any, ...]], *common: Any) -> None:
+    """Call `task(*common, *job)` for every job, at the same time, and wait for all of them."""
+    if len(jobs) == 1:
+        task(*common, *jobs[0])
+        return
+    waiting = iter(jobs)  # any thread takes the next job, so one that is late holds up nobody
+    outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def work() -> None:
+        for job in waiting:
+            try:
+                task(*common, *job)
+                outcomes.put(None)
+            except BaseException as error:  # Ctrl-C too: it waits until nothing is being written
+                outcomes.put(error)
+
+    for number in range(min(len(jobs), get_threads()) - 1):
+        _helper(number).put(work)
+    work()
+    for outcome in [outcomes.get() for _ in jobs]:
+        if outcome is not None:
+            raise outcome
+
+
+class _Postponed(threading.local):
+    calls: list[Callable[[], object]] | None = None  # a list inside `together`
+
+
+_postponed = _Postponed()
+
+
+def start(task: Callable[..., object], jobs: Sequence[tuple[Any, ...]], *common: Any) -> None:
+    """As `run`, but inside `together` the jobs wait for the end of the block."""
+    if _postponed.calls is None:
+        run(task, jobs, *common)
+    else:
+        _postponed.calls += [partial(task, *common, *job) for job in jobs]
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Run independent work, started inside the block, at its end: the threads wake only once."""
+    calls = _postponed.calls = []
+    try:
+        yield
+    finally:
+        _postponed.calls = None
+    if calls:
+        with serial_blas():
+            run(operator.call, [(call,) for call in calls])
+
+
+@cache
+def _helper(number: int) -> SimpleQueue[Callable[[], None]]:
+    """Start a thread, and return its inbox. (An executor's futures cost several times more.)"""
+    inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            inbox.get()()
+
+    threading.Thread(target=serve, name=f"minirnn-{number}", daemon=True).start()
+    return inbox
+
+
+class _Blas:
+    """The BLAS libraries in this process, and how many callers want them on one thread."""
+
+    def __init__(self) -> None:
+        from threadpoolctl import ThreadpoolController
+
+        self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        self.lock = threading.Lock()
+        self.callers = 0
+        self.settings: list[int] = []
+
+
+_blas = cache(_Blas)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread: its idle threads spin, and would fight ours for the cores."""
+    blas = _blas()
+    try:
+        with blas.lock:
+            blas.callers += 1
+            if blas.callers == 1:
+                blas.settings = [library.num_threads for library in blas.libraries]
+                for library in blas.libraries:
+                    library.set_num_threads(1)
+        yield
+    finally:
+        with blas.lock:
+            blas.callers -= 1
+            if blas.callers == 0:
+                for library, setting in zip(blas.libraries, blas.settings, strict=False):
+                    library.set_num_threads(setting)
+
+
+if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
+    os.register_at_fork(after_in_child=_helper.cache_clear)
+    os.register_at_fork(after_in_child=_blas.cache_clear)
+    os.register_at_fork(after_in_child=get_threads.cache_clear)

@@ -1,0 +1,58 @@
+"""A linear layer, alone or with its softmax loss, as one op."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from minirnn import backend
+from minirnn.backend import Array, xp
+from minirnn.engine import Result, op
+from minirnn.ops import loss_terms
+
+
+def _operands(x: Array, W: Array, b: Array) -> tuple[Array, Array, Array]:
+    """Checked, in one precision, and with x as rows."""
+    if W.ndim != 2 or x.shape[-1:] + b.shape != W.shape or 0 in x.shape + W.shape:
+        raise ValueError("they must be (..., D), (D, N) and (N,), with no axis of length 0")
+    dtype = np.result_type(x, W, b)
+    x, W, b = (xp.ascontiguousarray(array, dtype) for array in (x, W, b))
+    return x.reshape(-1, len(W)), W, b
+
+
+def _gradients(dy: Array, rows: Array, W: Array) -> tuple[Array, Array, Array]:
+    k = backend.kernels()
+    with k.together():
+        dW, dx, db = k.transposed_product(rows, dy), k.product(dy, W.T), k.sum_rows(dy)[0]
+    return dx, dW, db
+
+
+@partial(op, fresh=True)
+def linear(x: Array, W: Array, b: Array) -> Result:
+    """x @ W + b."""
+    k = backend.kernels()
+    rows, W, b = _operands(x, W, b)
+    y = k.product(rows, W)
+    y += b
+
+    def backward(dy: Array) -> tuple[Array, ...]:
+        dx, dW, db = _gradients(xp.ascontiguousarray(dy).reshape(y.shape), rows, W)
+        return dx.reshape(x.shape), dW, db
+
+    return y.reshape(*x.shape[:-1], -1), backward
+
+
+@partial(op, fresh=True)
+def linear_cross_entropy(x: Array, W: Array, b: Array, targets: Any, mask: Any = None) -> Result:
+    """cross_entropy(x @ W + b, targets, mask). The logits turn into their gradient in place."""
+    k = backend.kernels()
+    rows, W, b = _operands(x, W, b)
+    ids, weights = map(xp.asarray, loss_terms(x.shape[:-1] + b.shape, targets, mask))
+    dlogits = k.product(rows, W)
+    losses = k.softmax_loss(dlogits, b, ids, weights)
+
+    def backward(dloss: Array) -> tuple[Array, ...]:
+        dx, dW, db = _gradients(dlogits, rows, W * dloss)  # the small arrays take the factor
+        return dx.reshape(x.shape), dW * dloss, db * dloss
+
+    return (losses * weights).sum().astype(W.dtype), backward

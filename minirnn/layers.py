@@ -1,0 +1,220 @@
+"""Layers, which own parameters, and the character model that is made of them.
+
+Sequences are (T, B, ...): time first, then batch.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minirnn import backend
+from minirnn.backend import xp
+from minirnn.cells import Cell, lstm
+from minirnn.engine import Mat, recording
+from minirnn.fuse.dense import linear, linear_cross_entropy
+from minirnn.fuse.scan import scan
+from minirnn.ops import cross_entropy, dropout, row_pluck, split, stack, token_ids
+
+State: TypeAlias = tuple[Mat, ...]  # one layer's state: h first, each (B, H)
+Seed: TypeAlias = int | np.random.Generator | None
+
+
+def unroll(
+    cell: Cell, xs: Mat, state: Sequence[Mat], Wx: Mat, Wh: Mat, b: Mat, bh: Mat | None = None
+) -> tuple[Mat, State]:
+    """Run a cell along a sequence, one step at a time, with every op on the tape.
+
+    xs: (T, B, D). Wx: (D, G·H) and Wh: (H, G·H), for G gates. b and bh: (G·H,).
+    Returns h at every step, (T, B, H), and the last state.
+    """
+    hs = []
+    for x in xs:
+        r = state[0] @ Wh if bh is None else state[0] @ Wh + bh
+        state = cell(split(x @ Wx + b, cell.gates, 1), split(r, cell.gates, 1), state)
+        hs.append(state[0])
+    return stack(hs), tuple(state)
+
+
+class Layer:
+    """Anything with parameters: its Mats, and those of the layers that it holds."""
+
+    fused = True  # whether to use compiled kernels, where the backend has them
+
+    def params(self) -> dict[str, Mat]:
+        """Every parameter, by a name such as "layers.0.Wh"."""
+        found: dict[str, Mat] = {}
+
+        def visit(name: str, value: object) -> None:
+            if isinstance(value, Mat):
+                found[name] = value
+            elif isinstance(value, Layer):
+                found.update({f"{name}.{key}": mat for key, mat in value.params().items()})
+            elif isinstance(value, list):
+                for i, item in enumerate(value):
+                    visit(f"{name}.{i}", item)
+
+        for name, value in vars(self).items():
+            visit(name, value)
+        return found
+
+    def uses_kernels(self) -> bool:
+        return self.fused and backend.kernels() is not None
+
+
+def _uniform(rng: np.random.Generator, shape: tuple[int, int], bound: float, dtype: Any) -> Mat:
+    return Mat(rng.uniform(-bound, bound, shape), dtype)
+
+
+def _check_sizes(**sizes: int) -> None:
+    for name, size in sizes.items():
+        if size < 1:
+            raise ValueError(f"{name} must be at least 1, not {size}")
+
+
+class Embedding(Layer):
+    """A learned vector for each token: ids (...) give (..., size)."""
+
+    def __init__(
+        self, vocab_size: int, size: int, *, seed: Seed = None, dtype: Any = "float32"
+    ) -> None:
+        _check_sizes(vocab_size=vocab_size, size=size)
+        self.W = Mat(np.random.default_rng(seed).standard_normal((vocab_size, size)), dtype)
+
+    def __call__(self, tokens: Any) -> Mat:
+        return row_pluck(self.W, tokens)
+
+
+class Linear(Layer):
+    """x @ W + b: (..., inputs) gives (..., outputs)."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        *,
+        seed: Seed = None,
+        dtype: Any = "float32",
+        fused: bool = True,
+    ) -> None:
+        _check_sizes(inputs=inputs, outputs=outputs)
+        self.W = _uniform(np.random.default_rng(seed), (inputs, outputs), inputs**-0.5, dtype)
+        self.b = Mat(np.zeros(outputs), dtype)
+        self.fused = fused
+
+    def __call__(self, x: Mat) -> Mat:
+        return linear(x, self.W, self.b) if self.uses_kernels() else x @ self.W + self.b
+
+    def cross_entropy(self, x: Mat, targets: Any, mask: Any = None) -> Mat:
+        """The loss of this layer's outputs, taken as logits."""
+        if self.uses_kernels():
+            return linear_cross_entropy(x, self.W, self.b, targets, mask)
+        return cross_entropy(self(x), targets, mask)
+
+
+class Recurrent(Layer):
+    """One recurrent layer: (T, B, inputs) gives (T, B, hidden), and the last state."""
+
+    def __init__(
+        self,
+        inputs: int,
+        hidden: int,
+        cell: Cell = lstm,
+        *,
+        seed: Seed = None,
+        dtype: Any = "float32",
+        fused: bool = True,
+    ) -> None:
+        _check_sizes(inputs=inputs, hidden=hidden)
+        rng, width = np.random.default_rng(seed), cell.gates * hidden
+        self.Wx = _uniform(rng, (inputs, width), hidden**-0.5, dtype)
+        self.Wh = _uniform(rng, (hidden, width), hidden**-0.5, dtype)
+        self.b = Mat(np.zeros(width), dtype)
+        self.bh = Mat(np.zeros(width), dtype) if cell.recurrent_bias else None
+        self.cell, self.hidden, self.fused = cell, hidden, fused
+
+    def zero_state(self, batch: int) -> State:
+        shape, dtype = (batch, self.hidden), self.Wh.w.dtype
+        return tuple(Mat.wrap(xp.zeros(shape, dtype)) for _ in self.cell.states)
+
+    def __call__(self, xs: Mat, state: State | None = None) -> tuple[Mat, State]:
+        if len(xs.shape) != 3:
+            raise ValueError(f"a recurrent layer takes (time, batch, inputs), not {xs.shape}")
+        run = scan if self.uses_kernels() else unroll
+        state = state or self.zero_state(xs.shape[1])
+        return run(self.cell, xs, state, self.Wx, self.Wh, self.b, self.bh)
+
+    def read(self, embedding: Embedding, tokens: Any, state: State | None) -> tuple[Mat, State]:
+        """`self(embedding(tokens), state)`, with the work for a repeated token done once."""
+        if np.ndim(tokens) != 2:
+            raise ValueError(f"tokens must have shape (time, batch), not {np.shape(tokens)}")
+        if not self.uses_kernels():
+            return self(embedding(tokens), state)
+        table, state = embedding.W, state or self.zero_state(np.shape(tokens)[1])
+        if len(table) > 256:  # most of a large vocabulary is absent from any one batch
+            present, tokens = np.unique(token_ids(tokens, len(table)), return_inverse=True)
+            table = embedding(present)
+        return scan(self.cell, table, state, self.Wx, self.Wh, self.b, self.bh, tokens=tokens)
+
+
+class CharRNN(Layer):
+    """Predicts each next token: an embedding, recurrent layers, and a linear layer for the logits.
+
+    `hidden` is one width for all `layers` (2 if not given), or a list of widths. Dropout follows
+    each recurrent layer, but only inside a `Graph`: outside one, the model is being evaluated.
+    """
+
+    def __init__(
+        self,
+        vocab_size: int,
+        hidden: int | Sequence[int] = 128,
+        layers: int | None = None,
+        embed: int = 64,
+        cell: Cell = lstm,
+        dropout: float = 0.0,
+        *,
+        seed: Seed = None,
+        dtype: Any = "float32",
+        fused: bool = True,
+    ) -> None:
+        widths = np.ravel(hidden).tolist()
+        if np.ndim(hidden) == 0:
+            widths *= 2 if layers is None else layers
+        if not widths or layers not in (None, len(widths)):
+            raise ValueError(f"cannot make {layers} layers of width {hidden}")
+        self.rng = rng = np.random.default_rng(seed)
+        self.embedding = Embedding(vocab_size, embed, seed=rng, dtype=dtype)
+        self.layers = [
+            Recurrent(inputs, width, cell, seed=rng, dtype=dtype, fused=fused)
+            for inputs, width in zip([embed, *widths], widths, strict=False)
+        ]
+        self.output = Linear(widths[-1], vocab_size, seed=rng, dtype=dtype, fused=fused)
+        self.vocab_size, self.cell, self.dropout = vocab_size, cell, dropout
+
+    def features(self, inputs: Any, state: list[State] | None = None) -> tuple[Mat, list[State]]:
+        """The top layer's h at every step, and each layer's last state.
+
+        The state comes back detached, so a gradient stops where its batch began: truncated BPTT.
+        """
+        final = []
+        for layer, start in zip(self.layers, state or [None] * len(self.layers), strict=True):
+            if layer is self.layers[0]:
+                hs, last = layer.read(self.embedding, inputs, start)
+            else:
+                hs, last = layer(hs, start)
+            if self.dropout and recording():
+                hs = dropout(hs, self.dropout, self.rng)
+            final.append(tuple(mat.detach() for mat in last))
+        return hs, final
+
+    def __call__(self, inputs: Any, state: list[State] | None = None) -> tuple[Mat, list[State]]:
+        """Logits (T, B, vocab_size) for the token after each of `inputs` (T, B), and the state."""
+        hs, state = self.features(inputs, state)
+        return self.output(hs), state
+
+    def loss(
+        self, inputs: Any, targets: Any, state: list[State] | None = None, mask: Any = None
+    ) -> tuple[Mat, list[State]]:
+        """The mean loss in nats over the targets (T, B) that `mask` keeps, and the state."""
+        hs, state = self.features(inputs, state)
+        return self.output.cross_entropy(hs, targets, mask), state

@@ -1,0 +1,1 @@
+"""Solvers: rules that turn gradients into steps."""

@@ -27,7 +27,8 @@ def gradcheck(f: Callable[..., Any], *inputs: Any, step: float = 1e-6, tol: floa
         rng = np.random.default_rng(0)
         ys = f(*mats)
         first, *others = (
-            (y * rng.uniform(0.5, 1.5, y.shape)).sum() for y in ([ys] if isinstance(ys, Mat) else ys)
+            (y * rng.uniform(0.5, 1.5, y.shape)).sum()
+            for y in ([ys] if isinstance(ys, Mat) else ys)
         )
         return sum(others, first)
 

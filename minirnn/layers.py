@@ -1,4 +1,4 @@
-"""Layers, which own parameters, and the character model that is made of them.
+"""Layers, which own parameters, and `unroll`, which runs a cell step by step.
 
 Sequences are (T, B, ...): time first, then batch.
 """
@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minirnn import backend
-from minirnn.backend import xp
+from minirnn.backend import to_numpy, xp
 from minirnn.cells import Cell, lstm
-from minirnn.engine import Mat, recording
-from minirnn.fuse.dense import linear, linear_cross_entropy
+from minirnn.engine import Mat
+from minirnn.fuse.dense import linear, linear_cross_entropy, linear_losses
 from minirnn.fuse.scan import scan
-from minirnn.ops import cross_entropy, dropout, row_pluck, split, stack, token_ids
+from minirnn.ops import cross_entropy, log_softmax, row_pluck, split, stack, token_ids
 
 State: TypeAlias = tuple[Mat, ...]  # one layer's state: h first, each (B, H)
 Seed: TypeAlias = int | np.random.Generator | None
@@ -111,6 +111,13 @@ class Linear(Layer):
             return linear_cross_entropy(x, self.W, self.b, targets, mask)
         return cross_entropy(self(x), targets, mask)
 
+    def losses(self, x: Mat, targets: Any) -> np.ndarray:
+        """The loss for each target, as a host array."""
+        if self.uses_kernels():
+            return to_numpy(linear_losses(x.w, self.W.w, self.b.w, targets))
+        ids = xp.asarray(token_ids(targets, len(self.b)))[..., None]
+        return -to_numpy(xp.take_along_axis(log_softmax(self(x)).w, ids, -1))[..., 0]
+
 
 class Recurrent(Layer):
     """One recurrent layer: (T, B, inputs) gives (T, B, hidden), and the last state."""
@@ -155,66 +162,3 @@ class Recurrent(Layer):
             present, tokens = np.unique(token_ids(tokens, len(table)), return_inverse=True)
             table = embedding(present)
         return scan(self.cell, table, state, self.Wx, self.Wh, self.b, self.bh, tokens=tokens)
-
-
-class CharRNN(Layer):
-    """Predicts each next token: an embedding, recurrent layers, and a linear layer for the logits.
-
-    `hidden` is one width for all `layers` (2 if not given), or a list of widths. Dropout follows
-    each recurrent layer, but only inside a `Graph`: outside one, the model is being evaluated.
-    """
-
-    def __init__(
-        self,
-        vocab_size: int,
-        hidden: int | Sequence[int] = 128,
-        layers: int | None = None,
-        embed: int = 64,
-        cell: Cell = lstm,
-        dropout: float = 0.0,
-        *,
-        seed: Seed = None,
-        dtype: Any = "float32",
-        fused: bool = True,
-    ) -> None:
-        widths = np.ravel(hidden).tolist()
-        if np.ndim(hidden) == 0:
-            widths *= 2 if layers is None else layers
-        if not widths or layers not in (None, len(widths)):
-            raise ValueError(f"cannot make {layers} layers of width {hidden}")
-        self.rng = rng = np.random.default_rng(seed)
-        self.embedding = Embedding(vocab_size, embed, seed=rng, dtype=dtype)
-        self.layers = [
-            Recurrent(inputs, width, cell, seed=rng, dtype=dtype, fused=fused)
-            for inputs, width in zip([embed, *widths], widths, strict=False)
-        ]
-        self.output = Linear(widths[-1], vocab_size, seed=rng, dtype=dtype, fused=fused)
-        self.vocab_size, self.cell, self.dropout = vocab_size, cell, dropout
-
-    def features(self, inputs: Any, state: list[State] | None = None) -> tuple[Mat, list[State]]:
-        """The top layer's h at every step, and each layer's last state.
-
-        The state comes back detached, so a gradient stops where its batch began: truncated BPTT.
-        """
-        final = []
-        for layer, start in zip(self.layers, state or [None] * len(self.layers), strict=True):
-            if layer is self.layers[0]:
-                hs, last = layer.read(self.embedding, inputs, start)
-            else:
-                hs, last = layer(hs, start)
-            if self.dropout and recording():
-                hs = dropout(hs, self.dropout, self.rng)
-            final.append(tuple(mat.detach() for mat in last))
-        return hs, final
-
-    def __call__(self, inputs: Any, state: list[State] | None = None) -> tuple[Mat, list[State]]:
-        """Logits (T, B, vocab_size) for the token after each of `inputs` (T, B), and the state."""
-        hs, state = self.features(inputs, state)
-        return self.output(hs), state
-
-    def loss(
-        self, inputs: Any, targets: Any, state: list[State] | None = None, mask: Any = None
-    ) -> tuple[Mat, list[State]]:
-        """The mean loss in nats over the targets (T, B) that `mask` keeps, and the state."""
-        hs, state = self.features(inputs, state)
-        return self.output.cross_entropy(hs, targets, mask), state

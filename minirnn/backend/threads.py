@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any
@@ -66,7 +67,7 @@ def run(task: Callable[..., object], jobs: Sequence[tuple[Any, ...]], *common: A
                 outcomes.put(error)
 
     for number in range(min(len(jobs), get_threads()) - 1):
-        _helper(number).put(work)
+        _helper(number).put(partial(copy_context().run, work))  # np.errstate travels with it
     work()
     for outcome in [outcomes.get() for _ in jobs]:
         if outcome is not None:

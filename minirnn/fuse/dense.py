@@ -42,14 +42,23 @@ def linear(x: Array, W: Array, b: Array) -> Result:
     return y.reshape(*x.shape[:-1], -1), backward
 
 
-@partial(op, fresh=True)
-def linear_cross_entropy(x: Array, W: Array, b: Array, targets: Any, mask: Any = None) -> Result:
-    """cross_entropy(x @ W + b, targets, mask). The logits turn into their gradient in place."""
+def _softmax_loss(x: Array, W: Array, b: Array, targets: Any, mask: Any) -> tuple[Array, ...]:
     k = backend.kernels()
     rows, W, b = _operands(x, W, b)
     ids, weights = map(xp.asarray, loss_terms(x.shape[:-1] + b.shape, targets, mask))
     dlogits = k.product(rows, W)
-    losses = k.softmax_loss(dlogits, b, ids, weights)
+    return rows, W, weights, dlogits, k.softmax_loss(dlogits, b, ids, weights)
+
+
+def linear_losses(x: Array, W: Array, b: Array, targets: Any) -> Array:
+    """The cross-entropy of x @ W + b for each target. Not an op: it has no gradient."""
+    return _softmax_loss(x, W, b, targets, None)[-1].reshape(x.shape[:-1])
+
+
+@partial(op, fresh=True)
+def linear_cross_entropy(x: Array, W: Array, b: Array, targets: Any, mask: Any = None) -> Result:
+    """cross_entropy(x @ W + b, targets, mask). The logits turn into their gradient in place."""
+    rows, W, weights, dlogits, losses = _softmax_loss(x, W, b, targets, mask)
 
     def backward(dloss: Array) -> tuple[Array, ...]:
         dx, dW, db = _gradients(dlogits, rows, W * dloss)  # the small arrays take the factor

@@ -76,7 +76,7 @@ def fused_scan(
         table, rows = slots, xp.arange(T * B, dtype=np.int64).reshape(T, B)
     else:
         table, rows = k.product(inputs, Wx), xp.asarray(ids)
-    k.scan_forward(cell, z, states, table, rows, b, k.Packed(Wh), bh)
+    k.prepared_scan(cell, z, states, table, rows, b, k.Packed(Wh), bh)()
 
     def backward(dhs: Array, *dfinal: Array) -> tuple[Array, ...]:
         dstate = xp.array(dfinal)

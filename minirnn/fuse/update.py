@@ -1,9 +1,10 @@
 """Whole-array work for solvers, in one pass over memory where the backend has kernels."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from minirnn import backend
-from minirnn.backend import Array
+from minirnn.backend import Array, threads
 from minirnn.fuse.trace import trace_update
 
 
@@ -29,6 +30,16 @@ def apply_pointwise(rule: Callable[..., None], groups: Sequence[Sequence[Array]]
             rule(*arrays)
     if fit:
         kernels.update(*trace_update(rule, len(fit[0])), fit)
+
+
+def side_by_side(task: Callable[..., None], jobs: Sequence[tuple[Any, ...]], work: float) -> None:
+    """Call `task(*job)` for independent jobs, on all cores if `work` multiply-adds repay that."""
+    if backend.name() == "numpy" and len(threads.shares(len(jobs), work)) > 1:
+        with threads.serial_blas():
+            threads.run(task, jobs)
+    else:
+        for job in jobs:
+            task(*job)
 
 
 def _alike(arrays: Sequence[Array]) -> bool:

@@ -1,1 +1,10 @@
 """Solvers: rules that turn gradients into steps."""
+
+from minirnn.solvers.adam import Adam
+from minirnn.solvers.base import Solver, Stats
+from minirnn.solvers.nag import NAG
+from minirnn.solvers.rmsprop import RMSprop
+from minirnn.solvers.schedule import WarmupDecay
+from minirnn.solvers.shampoo import Shampoo
+
+__all__ = ["NAG", "Adam", "RMSprop", "Shampoo", "Solver", "Stats", "WarmupDecay"]

@@ -13,9 +13,9 @@ from minirnn.solvers.base import Slots, Solver, check_range
 class Adam(Solver):
     """RMSprop with momentum, and with both averages corrected for having started at zero.
 
-        m ← β₁·m + (1 − β₁)·g
-        v ← β₂·v + (1 − β₂)·g²
-        w ← w − lr·m̂ / (√v̂ + ε)      m̂ = m / (1 − β₁ᵗ), v̂ = v / (1 − β₂ᵗ)
+    m ← β₁·m + (1 − β₁)·g
+    v ← β₂·v + (1 − β₂)·g²
+    w ← w − lr·m̂ / (√v̂ + ε)      m̂ = m / (1 − β₁ᵗ), v̂ = v / (1 − β₂ᵗ)
     """
 
     slots = ("m", "v")
@@ -39,5 +39,9 @@ class Adam(Solver):
         m, v = state["m"], state["v"]
         m += (1 - self.beta1) * (g - m)
         v += (1 - self.beta2) * (g * g - v)
-        size = np.sqrt(v * (1 / (1 - self.beta2**self.t))) + self.eps
-        w -= lr / (1 - self.beta1**self.t) * m / size
+        w -= lr * adam_direction(m, v, self.beta1, self.beta2, self.eps, self.t)
+
+
+def adam_direction(m: Array, v: Array, beta1: float, beta2: float, eps: float, t: int) -> Array:
+    """m̂ / (√v̂ + ε)."""
+    return m * (1 / (1 - beta1**t)) / (np.sqrt(v * (1 / (1 - beta2**t))) + eps)

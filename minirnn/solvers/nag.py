@@ -12,9 +12,9 @@ from minirnn.solvers.base import Slots, Solver, check_range
 class NAG(Solver):
     """Momentum that steps to where it is about to go. With momentum 0 it is SGD.
 
-        d = clip(rescale_grad·g) + l2·w
-        m ← μ·m − lr·d          lr is inside m, so each past gradient keeps the rate of its step
-        w ← w + μ·m − lr·d
+    d = clip(rescale_grad·g) + l2·w
+    m ← μ·m − lr·d          lr is inside m, so each past gradient keeps the rate of its step
+    w ← w + μ·m − lr·d
     """
 
     pointwise = True

@@ -23,7 +23,12 @@ import platformdirs
 from minirnn.backend import host
 
 # No GIL, no reference counts, no checks for division by zero.
-OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 helper = numba.njit(no_cpython_wrapper=True, **OPTIONS)  # for functions that only kernels call
 
 _lock = threading.RLock()
@@ -89,4 +94,6 @@ def _surroundings() -> str:
 
 @cache
 def _announce() -> None:
-    logging.getLogger("minirnn").warning("Compiling kernels for this processor, once: a few seconds.")
+    logging.getLogger("minirnn").warning(
+        "Compiling kernels for this processor, once: a few seconds."
+    )

@@ -22,7 +22,11 @@ def define(function: Any, arity: int, emit: Callable[..., ir.Value]) -> None:
     def result(*kinds: Any) -> Vector | None:
         return next((kind for kind in kinds if isinstance(kind, Vector)), None)
 
-    typers = {1: lambda a: result(a), 2: lambda a, b: result(a, b), 3: lambda a, b, c: result(a, b, c)}
+    typers = {
+        1: lambda a: result(a),
+        2: lambda a, b: result(a, b),
+        3: lambda a, b, c: result(a, b, c),
+    }
     type_callable(function)(lambda _: typers[arity])
 
     def lower(context: Any, build: Any, signature: Any, args: Any) -> ir.Value:

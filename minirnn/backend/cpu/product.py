@@ -1,5 +1,7 @@
 """Matrix products on all threads."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,6 +46,11 @@ def product(a: np.ndarray, w: np.ndarray | Packed, out: np.ndarray | None = None
         out = empty((len(a), w.shape[1]), a.dtype)
     threads.start(_product(a.dtype), threads.shares(len(a), work, ROWS), out, a, w.panels)
     return out
+
+
+def prepared_product(a: np.ndarray, w: Packed, out: np.ndarray) -> Callable[[], None]:
+    """`product` for a few rows, ready to be called again and again as `a` changes."""
+    return partial(_product(a.dtype), out, a, w.panels, 0, len(a))
 
 
 def transposed_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ no waiting in between. Arrays, for T steps, B sequences, H units, G gates and S 
     states   (S, T + 1, B, H)    the state before and after each step
 """
 
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -86,7 +86,7 @@ def _backward_lines(cell: CellProgram) -> Iterable[str]:
         yield f"prefetch(z, (t, b + 2, {slot} * H + j))"
     for s in range(len(cell.new_state)):
         yield f"prefetch(states, ({s}, t, b + 2, j))"
-    yield f"prefetch(dhs, (t, b + 2, j))"
+    yield "prefetch(dhs, (t, b + 2, j))"
     for slot, name in enumerate(cell.dx[: cell.dr_slot] + cell.dr):
         yield f"store(z, (t, b, {slot} * H + j), n, {name})"
     for s, name in enumerate(cell.dstate):
@@ -98,7 +98,10 @@ def _forward_source(cell: CellProgram) -> str:
 
 
 def _backward_source(cell: CellProgram) -> str:
-    return BACKWARD.format(body=_body(_backward_lines(cell)), dr=f"{cell.dr_slot} * H : {cell.dr_slot + cell.gates} * H")
+    return BACKWARD.format(
+        body=_body(_backward_lines(cell)),
+        dr=f"{cell.dr_slot} * H : {cell.dr_slot + cell.gates} * H",
+    )
 
 
 def cell_source(cell: CellProgram) -> str:
@@ -121,7 +124,7 @@ def _sequences(z: np.ndarray, Wh: Packed) -> list[tuple[int, int]]:
     return threads.shares(B, T * B * Wh.panels.size)
 
 
-def scan_forward(
+def prepared_scan(
     cell: CellProgram,
     z: np.ndarray,
     states: np.ndarray,
@@ -130,11 +133,12 @@ def scan_forward(
     bias: np.ndarray,
     Wh: Packed,
     bh: np.ndarray,
-) -> None:
-    """Fill `states` from its first step on, and `z`. Step t of sequence b has x = table[ids[t, b]]."""
+) -> Callable[[], None]:
+    """A call that fills `z`, and `states` after its first step. x is table[ids[t, b]] + bias."""
     r = empty((z.shape[1], Wh.shape[1]), z.dtype)
-    arrays = z, states, table, ids, bias, Wh.panels, bh, r
-    threads.run(_forward(cell, z.dtype), _sequences(z, Wh), *arrays)
+    task = partial(_forward(cell, z.dtype), z, states, table, ids, bias, Wh.panels, bh, r)
+    jobs = _sequences(z, Wh)
+    return partial(threads.run, task, jobs) if len(jobs) > 1 else partial(task, *jobs[0])
 
 
 def scan_backward(
@@ -145,6 +149,6 @@ def scan_backward(
     dstate: np.ndarray,
     WhT: Packed,
 ) -> None:
-    """Put dx and dr in `z`. `dstate` (S, B, H) goes from the last state's gradient to the first's."""
+    """Put dx and dr in `z`. `dstate` (S, B, H), the last state's gradient, becomes the first's."""
     arrays = z, states, dhs, dstate, WhT.panels
     threads.run(_backward(cell, z.dtype), _sequences(z, WhT), *arrays)

@@ -39,7 +39,7 @@ def _softmax_loss(
 def softmax_loss(
     z: np.ndarray, bias: np.ndarray, targets: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Each row's cross-entropy, for logits z + bias. z (N, V) becomes the weighted sum's gradient."""
+    """Each row's cross-entropy, for logits z + bias. z becomes the weighted sum's gradient."""
     losses = np.empty(len(z))
     jobs = threads.shares(len(z), 40 * z.size)
     threads.run(_softmax_loss(z.dtype), jobs, z, bias, targets, weights, losses)

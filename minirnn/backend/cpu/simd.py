@@ -21,7 +21,9 @@ class Vector(types.Type):
     def __init__(self, dtype: types.Float) -> None:
         self.dtype = dtype
         self.lanes = 8 * vector_bytes() // dtype.bitwidth
-        self.ir = ir.VectorType(ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.lanes)
+        self.ir = ir.VectorType(
+            ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.lanes
+        )
         super().__init__(name=f"{dtype}x{self.lanes}")
 
 
@@ -92,7 +94,9 @@ def fetch(build: Any, address: ir.Value) -> None:
 
 def element(context: Any, build: Any, kind: Any, array: ir.Value, at: list[ir.Value]) -> ir.Value:
     """The address of array[at]."""
-    return cgutils.get_item_pointer(context, build, kind, context.make_array(kind)(context, build, array), at)
+    return cgutils.get_item_pointer(
+        context, build, kind, context.make_array(kind)(context, build, array), at
+    )
 
 
 # What kernels call.
@@ -118,7 +122,7 @@ def load(_: Any, array: Any, at: Any, count: Any) -> Any:
 
 @intrinsic
 def gather(_: Any, array: Any, at: Any, count: Any) -> Any:
-    """`load` from a matrix whose rows are not contiguous. Lanes past `count` repeat the last one."""
+    """`load` from a matrix whose rows are not contiguous. Lanes past `count` repeat the last."""
     vector = Vector(array.dtype)
 
     def emit(context: Any, build: Any, _: Any, args: Any) -> ir.Value:

@@ -65,4 +65,6 @@ def update(
             dtype = arrays[0].dtype
             compiled = _compiled(rule, dtype)
         size = arrays[0].size
-        threads.run(compiled, threads.shares(size, 20 * size, 16), *[a.ravel() for a in arrays], numbers)
+        threads.run(
+            compiled, threads.shares(size, 20 * size, 16), *[a.ravel() for a in arrays], numbers
+        )

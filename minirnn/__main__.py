@@ -1,0 +1,3 @@
+from minirnn.cli import main
+
+main()

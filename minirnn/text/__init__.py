@@ -1,0 +1,1 @@
+"""Text in and text out: reading, batches, sampling, scoring and baselines."""

@@ -1,0 +1,77 @@
+"""A text that is encoded, and split into a part to train on and a part to validate on."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from minirnn.errors import InputError
+from minirnn.text.passages import Passages, scramble
+from minirnn.text.reading import Source, read_chunks
+from minirnn.text.vocabulary import encode_all
+
+DEFAULT_VAL = 0.1
+MOST_HELD_OUT = 1_000_000  # characters, by default: enough to know the loss to about 0.002
+
+
+class Corpus:
+    """`train` and `val` are Passages: of a stream, its start and its end; or else lines.
+
+    val: the share to hold out. None is a tenth, but at most about a million characters.
+    known: characters that come first in the vocabulary, whether or not the text has them.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        *,
+        lines: bool = False,
+        val: float | None = None,
+        seed: int = 0,
+        encoding: str = "utf-8",
+        known: Iterable[str] = (),
+    ) -> None:
+        edge = ["\n"] if lines else []
+        self.vocabulary, ids = encode_all(chain(edge, read_chunks(source, encoding), edge), known)
+        self.lines = lines
+        self.size = len(ids) - 2 * len(edge)
+        self.val_share = min(DEFAULT_VAL, MOST_HELD_OUT / len(ids)) if val is None else val
+        if lines:
+            self.train, self.val = self._split_lines(Passages.lines(ids, int(ids[0])), seed)
+        else:
+            self.train, self.val = self._split_stream(ids)
+
+    def _held_out(self, total: int, needed: int) -> int:
+        """How many of `total` to hold out: at least one if any are wanted and can be spared."""
+        wanted = max(round(self.val_share * total), int(self.val_share > 0))
+        return min(wanted, total - needed)
+
+    def _split_stream(self, ids: np.ndarray) -> tuple[Passages, Passages]:
+        if len(ids) < 2:
+            raise InputError("the text has one character: it takes two to learn what follows what")
+        cut = len(ids) - self._held_out(len(ids), 2)
+        # The last training character is given, so that the first held-out one is predicted too.
+        return Passages.stream(ids[:cut]), Passages.stream(ids[cut - 1 :])
+
+    def _split_lines(self, lines: Passages, seed: int) -> tuple[Passages, Passages]:
+        if not len(lines):
+            raise InputError("the text is empty: it has no line with anything on it")
+        # Ordering lines by a seeded hash shuffles them, and keeps identical ones together.
+        prints = lines.fingerprints(self.vocabulary.points)
+        ranks = scramble(prints + np.random.SeedSequence(seed).generate_state(1, np.uint64))
+        distinct = np.sort(ranks)
+        distinct = distinct[np.append(True, distinct[1:] != distinct[:-1])]
+        held = ranks < distinct[self._held_out(len(distinct), 1)]
+        self.line_prints = np.sort(prints[~held])  # to tell a copied line from a new one
+        return lines[~held], lines[held]
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes if the text does."""
+        digest = hashlib.sha256(self.vocabulary.points.astype("<u4").tobytes())
+        digest.update(self.train.ids.data)
+        if not self.lines:
+            digest.update(self.val.ids.data)
+        return digest.hexdigest()

@@ -1,0 +1,70 @@
+"""Draw tokens from a model, one after another."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from minirnn.charrnn import CharRNN
+from minirnn.errors import InputError
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """How to choose a token, given logits.
+
+    temperature: divides the logits; 0 always takes the likeliest token.
+    top_k: choose only among the k likeliest.
+    top_p: choose only among the fewest likeliest whose probabilities add up to p.
+    """
+
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.temperature < math.inf:
+            raise InputError(f"--temperature must be finite and at least 0, not {self.temperature}")
+        if self.top_k is not None and self.top_k < 1:
+            raise InputError(f"--top-k must be at least 1, not {self.top_k}")
+        if self.top_p is not None and not 0 < self.top_p <= 1:
+            raise InputError(f"--top-p must be above 0 and at most 1, not {self.top_p}")
+
+    def noise(self, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """The largest of logit + temperature·Gumbel noise is a draw from the tempered softmax.
+
+        Nothing is divided or exponentiated, so no temperature can overflow.
+        """
+        while True:
+            exponential = rng.standard_exponential((1 + 4096 // size, size))
+            yield from np.log(exponential + 1e-300) * -self.temperature
+
+    def choose(self, logits: np.ndarray, noise: np.ndarray) -> int:
+        if not (self.temperature and (self.top_k or self.top_p)):
+            return int((logits + noise).argmax())
+        allowed = np.argsort(-logits, kind="stable")[: self.top_k]
+        if self.top_p:
+            gaps = (logits[allowed] - logits[allowed[0]]).astype(np.float64)
+            mass = np.exp(gaps / max(self.temperature, 1e-30)).cumsum()
+            allowed = allowed[: np.searchsorted(mass, self.top_p * mass[-1]) + 1]
+        return int(allowed[(logits + noise)[allowed].argmax()])
+
+
+def generate(
+    model: CharRNN, prime: np.ndarray, sampler: Sampler, rng: np.random.Generator, count: int = 1
+) -> Iterator[Iterator[int]]:
+    """`count` endless continuations of the ids in `prime`. Finish with each before the next."""
+    state = None
+    for i in range(0, len(prime) - 1, 4096):
+        _, state = model.features(prime[:-1][i : i + 4096, None], state)
+    reader, noise = model.reader(), sampler.noise(model.vocab_size, rng)
+
+    def continuation() -> Iterator[int]:
+        reader.restart(state)
+        token = int(prime[-1])
+        while True:
+            token = sampler.choose(reader(token), next(noise))
+            yield token
+
+    return (continuation() for _ in range(count))

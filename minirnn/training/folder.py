@@ -1,0 +1,93 @@
+"""A run's folder: its checkpoints, its metrics, and the lock that keeps other runs out."""
+
+import io
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from minirnn.errors import InputError
+from minirnn.training.files import DRAFT, damage_reported, write_atomically
+
+RUNS = Path("runs")  # where runs go that are not given a folder
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.last = self.path / "last.safetensors"
+        self.best = self.path / "best.safetensors"
+        self.metrics = self.path / "metrics.jsonl"
+        self.line_prints = self.path / "lines.npy"
+        self.text = self.path / "text.txt"  # only for a text that was given as a string
+        self._lock = self.path / ".lock"
+
+    @staticmethod
+    def named_after(name: str) -> "RunFolder":
+        """Make runs/name, or if that is taken runs/name-2, runs/name-3, ..."""
+        RUNS.mkdir(exist_ok=True)
+        paths = (RUNS / (name if number == 1 else f"{name}-{number}") for number in count(1))
+        while True:
+            with suppress(FileExistsError):
+                (path := next(paths)).mkdir()
+                return RunFolder(path)
+
+    @staticmethod
+    def latest() -> "RunFolder":
+        """The run in runs/ that was saved last."""
+        saved = [folder for folder in map(RunFolder, RUNS.glob("*")) if folder.last.is_file()]
+        if not saved:
+            raise InputError(f"there is no run in {RUNS}/: name a run's folder, or train one")
+        return max(saved, key=lambda folder: folder.last.stat().st_mtime)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system lets go of the lock however the process ends."""
+        lock = FileLock(self._lock)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout as error:
+            raise InputError(f"{self.path} is in use by another run") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def check_unused(self) -> None:
+        entries = self.path.iterdir() if self.path.exists() else ()
+        if any(entry != self._lock and entry.suffix != DRAFT for entry in entries):
+            advice = "choose another --out" + ", or --resume it" * self.last.exists()
+            raise InputError(f"{self.path} already exists and is not empty: {advice}")
+
+    def check_saved(self) -> None:
+        if not self.path.is_dir():
+            raise InputError(f"{self.path}: no such run folder")
+        if not self.last.exists():
+            raise InputError(f"{self.path} is not a run: it has no {self.last.name}")
+
+    def save_line_prints(self, prints: np.ndarray) -> None:
+        np.save(data := io.BytesIO(), prints)
+        write_atomically(self.line_prints, data.getvalue())
+
+    def log(self, record: dict[str, Any]) -> None:
+        with self.metrics.open("a", encoding="utf-8", newline="\n") as file:
+            file.write(json.dumps(record) + "\n")
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        """Every whole line. The last may be cut short, by a crash or a run still going."""
+        *lines, _ = self.metrics.read_bytes().split(b"\n") if self.metrics.exists() else [b""]
+        with damage_reported(self.metrics):
+            return [(record := json.loads(line)) | {"step": int(record["step"])} for line in lines]
+
+    def rewind_metrics(self, step: int) -> None:
+        """Forget what was logged after this step, since it is about to be done again."""
+        kept = [
+            json.dumps(record) + "\n" for record in self.read_metrics() if record["step"] <= step
+        ]
+        write_atomically(self.metrics, "".join(kept).encode())

@@ -1,0 +1,47 @@
+"""Open a trained model, wherever it is kept."""
+
+import codecs
+import os
+from pathlib import Path
+
+import numpy as np
+
+from minirnn.cells import Cell
+from minirnn.errors import InputError
+from minirnn.text.model import TextModel
+from minirnn.training.checkpoint import load_checkpoint
+from minirnn.training.files import damage_reported
+from minirnn.training.folder import RunFolder
+from minirnn.training.recurrentjs import import_recurrentjs
+
+
+def load(run: str | os.PathLike[str] | None = None, cell: Cell | None = None) -> TextModel:
+    """The best model of a run's folder; or a checkpoint file; or a recurrentjs JSON file.
+
+    With no argument, the latest run in runs/. A run with a cell of your own needs that `cell`.
+    """
+    path = RunFolder.latest().path if run is None else Path(run)
+    if not path.exists():
+        raise InputError(f"{path}: no such run or file")
+    if path.is_dir():
+        folder = RunFolder(path)
+        if not (path := folder.best).exists():  # nothing was held out, or evaluated yet
+            folder.check_saved()
+            path = folder.last
+    elif _is_json(path):
+        return import_recurrentjs(path)
+
+    checkpoint = load_checkpoint(path, cell)
+    prints = RunFolder(path.parent).line_prints
+    if checkpoint.model.lines and prints.exists():
+        with damage_reported(prints):
+            checkpoint.model.line_prints = np.lib.format.open_memmap(prints, "r")
+    return checkpoint.model
+
+
+def _is_json(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(16)
+    return path.suffix == ".json" or (
+        b"\0" not in start and start.removeprefix(codecs.BOM_UTF8).lstrip()[:1] == b"{"
+    )

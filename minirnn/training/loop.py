@@ -1,0 +1,150 @@
+"""Step a trainer to the end of its run: log, evaluate, save, and stop safely when asked."""
+
+import math
+import os
+import shlex
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from minirnn.errors import InputError
+from minirnn.solvers.base import Stats
+from minirnn.text.scoring import validation_loss
+from minirnn.training.checkpoint import load_checkpoint, save_checkpoint
+from minirnn.training.display import Display
+from minirnn.training.files import damage_reported
+from minirnn.training.folder import RunFolder
+from minirnn.training.trainer import Trainer
+
+LOG_EVERY = 10  # steps
+PATIENCE = 10  # skipped steps in a row before a run gives up
+
+
+class Diverged(InputError):
+    """The numbers of a run stopped being finite, and stayed so."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run, which was saved first."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
+
+
+class Loop:
+    def __init__(
+        self, trainer: Trainer, folder: RunFolder, display: Display, files: list[str] | None
+    ) -> None:
+        self.trainer, self.folder, self.display, self.files = trainer, folder, display, files
+        self.progress, self.recipe = trainer.progress, trainer.recipe
+        self.saved_step, self.saved_at = self.progress.step, time.monotonic()
+        self.best_loss, self.best_step = math.inf, 0
+        if folder.best.exists():  # it may be newer than the last, if a crash came between the two
+            best = load_checkpoint(folder.best, trainer.network.cell).training
+            with damage_reported(folder.best):
+                self.best_loss, self.best_step = best["val_loss"], best["progress"]["step"]
+
+    def run(self) -> None:
+        progress, recipe = self.progress, self.recipe
+        began = time.monotonic() - progress.seconds
+        with _caught_signals() as caught, self.display.bar(progress.step, recipe.steps):
+            try:
+                while progress.step < recipe.steps and not caught:
+                    stats = self.trainer.step()
+                    progress.seconds = time.monotonic() - began
+                    self._after_step(stats)
+                if caught and self.saved_step < progress.step and not progress.skipped_in_a_row:
+                    self.save()
+            except FloatingPointError as error:
+                raise Diverged(
+                    f"training diverged at step {progress.step}: {error}. {self.folder.path} keeps "
+                    f"step {self.saved_step}; train again with an --lr below {recipe.lr:g}"
+                ) from error
+        if caught:
+            quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
+            command = quote(["minirnn", "train", "--resume", str(self.folder.path)])
+            raise Interrupted(f"Saved step {self.saved_step}. To go on: {command}", caught[0])
+
+    def _after_step(self, stats: Stats | None) -> None:
+        step, recipe = self.progress.step, self.recipe
+        last = step == recipe.steps
+        if stats is None:
+            self.display.say(f"Step {step} skipped: its loss or gradient is not finite.")
+            skipped = self.progress.skipped_in_a_row
+            if skipped >= PATIENCE or (last and skipped > 1):
+                raise FloatingPointError(f"{skipped} steps in a row were not finite")
+            if not last:
+                return  # the weights are suspect until a step succeeds, so save nothing
+        evaluate = last or step % recipe.eval_every == 0
+        if evaluate or step % LOG_EVERY == 0:
+            self._log(stats, evaluate)
+        if evaluate or time.monotonic() - self.saved_at >= recipe.save_every:
+            self.save()
+
+    def _log(self, stats: Stats | None, evaluate: bool) -> None:
+        progress, losses = self.progress, self.progress.recent_losses
+        record: dict[str, Any] = {"step": progress.step, "seconds": round(progress.seconds, 3)}
+        if losses:
+            record["train_loss"] = fmean(losses)
+            speed = progress.characters / max(progress.seconds, 1e-3)
+            self.display.advance(progress.step, fmean(losses), speed)
+            losses.clear()
+        if stats:
+            record |= {"lr": stats.lr, "grad_norm": stats.grad_norm}
+        if evaluate:
+            with np.errstate(all="ignore"):
+                self._evaluate(record)
+        self.folder.log(record)
+
+    def _evaluate(self, record: dict[str, Any]) -> None:
+        model, val, step = self.trainer.model, self.trainer.corpus.val, self.progress.step
+        if len(val):
+            loss = record["val_loss"] = validation_loss(model.network, val)
+            if not math.isfinite(loss):
+                raise FloatingPointError("the validation loss is not finite")
+            if loss < self.best_loss:
+                self.best_loss, self.best_step = loss, step
+                checkpoint = self.trainer.checkpoint(files=self.files, val_loss=loss)
+                save_checkpoint(self.folder.best, checkpoint)
+        losses = [f"{key[:-5]} {record[key]:.4f}" for key in record if key.endswith("_loss")]
+        speed = self.progress.characters / max(self.progress.seconds, 1e-3)
+        head = f"step {step}/{self.recipe.steps}"
+        self.display.say("  ".join([head, *losses, f"{speed:,.0f} chars/s"]), "bold")
+        if not self.display.console.quiet:
+            count, length = (
+                (4, 80) if model.lines else (1, 400 if step == self.recipe.steps else 150)
+            )
+            self.display.quote(
+                "\n".join(model.samples(count, "", length, temperature=0.8, seed=step))
+            )
+
+    def save(self) -> None:
+        save_checkpoint(self.folder.last, self.trainer.checkpoint(files=self.files))
+        self.saved_step, self.saved_at = self.progress.step, time.monotonic()
+
+
+@contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """Ctrl-C and SIGTERM only add to the list, so the step can finish. A second Ctrl-C stops it."""
+    caught: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if caught and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        caught.append(number)
+
+    in_main = threading.current_thread() is threading.main_thread()  # no other may set handlers
+    before = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM) if in_main}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,178 @@
+"""Start a run, or resume one."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from minirnn.cells import CELLS, Cell
+from minirnn.charrnn import CharRNN
+from minirnn.errors import InputError
+from minirnn.text.corpus import Corpus
+from minirnn.text.model import TextModel
+from minirnn.text.reading import Source, list_files
+from minirnn.training import demo
+from minirnn.training.checkpoint import load_checkpoint
+from minirnn.training.config import Config
+from minirnn.training.display import Display
+from minirnn.training.files import damage_reported, write_atomically
+from minirnn.training.folder import RunFolder
+from minirnn.training.loading import load
+from minirnn.training.loop import Loop
+from minirnn.training.recipe import Recipe, check_memory, choose_recipe, wanted_batch
+from minirnn.training.trainer import Trainer
+from minirnn.training.transfer import check_same_shape, copy_weights
+from minirnn.training.verdict import Run
+
+PathLike = str | os.PathLike[str]
+
+
+def train(
+    source: Source | None = None,
+    out: PathLike | None = None,
+    *,
+    init_from: PathLike | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Run:
+    """Train a character model, and keep the run in the folder `out`: by default a new one in runs/.
+
+    source: the text as a string; a Path to a file or folder; or a list of paths. With none, some of
+        Python's own source files.
+    init_from: a model to fine-tune: anything that `load` takes.
+    options: the fields of `Config`. `cell` may also be a Cell, such as one of your own.
+    """
+    given_cell = options.pop("cell") if isinstance(options.get("cell"), Cell) else None
+    name = "python"
+    if source is None:
+        source = demo.demo_files()
+        options["steps"] = demo.STEPS if options.get("steps") is None else options["steps"]
+    elif isinstance(source, str):
+        if os.path.exists(source):  # noqa: PTH110 (Path.exists raises on a long text)
+            raise InputError(f"a string is taken as the text itself: pass Path({source!r})")
+        name = "text"
+    else:
+        source = [Path(source)] if isinstance(source, os.PathLike) else [*map(Path, source)]
+        name = Path(source[0]).absolute().stem if source else ""
+    config = Config(**options)
+    if out is not None:
+        RunFolder(out).check_unused()  # before the text is read, which may take a while
+
+    source = source if isinstance(source, str) else list_files(source)
+    trainer = _new_trainer(source, config, given_cell, init_from)
+    folder = RunFolder.named_after(name) if out is None else RunFolder(out)
+    folder.path.mkdir(parents=True, exist_ok=True)
+    with folder.locked():
+        folder.check_unused()
+        loop = Loop(trainer, folder, Display(quiet), _recorded(source))
+        loop.save()
+        if isinstance(source, str):
+            write_atomically(folder.text, source.encode("utf-8", "surrogatepass"))
+        batch, seq = wanted_batch(config)
+        if trainer.recipe.batch < batch or (trainer.recipe.seq < seq and not config.lines):
+            shape = f"{trainer.recipe.batch} x {trainer.recipe.seq}"
+            loop.display.say(
+                f"The text is short, so the batch shrinks from {batch} x {seq} to {shape}."
+            )
+        return _finish(loop)
+
+
+def resume(
+    run: PathLike,
+    source: Source | None = None,
+    *,
+    steps: int | None = None,
+    cell: Cell | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Go on from a run's last checkpoint, exactly as if it had never stopped.
+
+    source: where the text is now, if it has moved. steps: a new total. cell: as for `load`.
+    """
+    folder = RunFolder(run)
+    folder.check_saved()
+    with folder.locked():
+        with damage_reported(folder.last):
+            loop = _resumed_loop(folder, source, steps, cell, Display(quiet))
+        done = loop.progress.step
+        folder.rewind_metrics(done)
+        if done == loop.recipe.steps:
+            loop.display.say(f"All {done} steps are done. A larger --steps trains further.")
+        else:
+            loop.display.say(f"Resuming from step {done}.")
+            loop.save()  # a new total, or a new place for the text, must outlast a crash
+        return _finish(loop)
+
+
+def _resumed_loop(
+    folder: RunFolder, source: Source | None, steps: int | None, cell: Cell | None, display: Display
+) -> Loop:
+    checkpoint = load_checkpoint(folder.last, cell)
+    model, saved = checkpoint.model, checkpoint.training
+    recipe, done = Recipe(**saved["recipe"]), saved["progress"]["step"]
+    recipe = replace(recipe, steps=Config(steps=steps).steps or recipe.steps)
+    if recipe.steps < done:
+        raise InputError(f"--steps is the total, and {folder.path} has done {done} already")
+
+    if source is None:
+        source = saved["files"] or folder.text.read_bytes().decode("utf-8", "surrogatepass")
+    source = source if isinstance(source, str) else list_files(source)
+    corpus = Corpus(
+        source,
+        lines=model.lines,
+        val=recipe.val,
+        seed=recipe.seed,
+        encoding=recipe.encoding,
+        known=model.vocabulary.chars,
+    )
+    if corpus.digest != saved["digest"]:
+        raise InputError(
+            f"the text has changed since {folder.path} began: put it back, or fine-tune on the "
+            f"new text with --init-from {folder.path}"
+        )
+    trainer = Trainer(model, corpus, recipe)
+    trainer.restore(checkpoint)
+    return Loop(trainer, folder, display, _recorded(source))
+
+
+def _recorded(source: Source) -> list[str] | None:
+    """Where a resumed run will find the text. A string is kept in the run's folder instead."""
+    return (
+        None if isinstance(source, str) else [str(path.absolute()) for path in list_files(source)]
+    )
+
+
+def _new_trainer(
+    source: Source, config: Config, cell: Cell | None, init_from: PathLike | None
+) -> Trainer:
+    base = None if init_from is None else load(init_from, cell)
+    if base:
+        check_same_shape(base.network, config)
+    cell = base.network.cell if base else cell or CELLS[config.cell or "lstm"]
+    corpus = Corpus(
+        source,
+        lines=config.lines,
+        val=config.val,
+        seed=config.seed,
+        encoding=config.encoding,
+        known=base.vocabulary.chars if base else (),
+    )
+    recipe = choose_recipe(config, corpus, cell, base.network if base else None)
+    vocab_size = len(corpus.vocabulary)
+    check_memory(recipe, vocab_size, cell)
+    network = CharRNN(vocab_size, recipe.hidden, embed=recipe.embed, cell=cell, seed=recipe.seed)
+    if base:
+        copy_weights(base.network, network)
+    return Trainer(TextModel(network, corpus.vocabulary, config.lines), corpus, recipe)
+
+
+def _finish(loop: Loop) -> Run:
+    trainer, folder = loop.trainer, loop.folder
+    if trainer.corpus.lines:
+        folder.save_line_prints(trainer.corpus.line_prints)
+    loop.display.introduce(trainer, folder.path)
+    loop.run()
+    best = load(folder.path, trainer.network.cell)
+    return Run.judge(
+        folder.path, best, trainer.corpus, loop.best_step or loop.saved_step, loop.best_loss
+    )

@@ -1,0 +1,50 @@
+"""The two questions at the end of a run: is this loss good, and is the model copying?"""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from minirnn.text.copying import Copying, copying
+from minirnn.text.corpus import Corpus
+from minirnn.text.model import TextModel
+from minirnn.text.ngrams import MOST_COUNTED, Baseline, best_ngram
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. `model` is its best one; the losses are None if nothing was held out."""
+
+    path: Path
+    model: TextModel
+    step: int
+    val_loss: float | None
+    ngram: Baseline | None
+    copying: Copying
+
+    @staticmethod
+    def judge(path: Path, model: TextModel, corpus: Corpus, step: int, val_loss: float) -> "Run":
+        if not len(corpus.val):
+            return Run(path, model, step, None, None, copying(model, corpus))
+        return Run(path, model, step, val_loss, best_ngram(corpus), copying(model, corpus))
+
+    def __str__(self) -> str:
+        return "\n".join([self._is_it_good(), self._is_it_copying(), f"Saved in {self.path}"])
+
+    def _is_it_good(self) -> str:
+        uniform = f"Uniform guessing scores {math.log(len(self.model.vocabulary)):.3f}"
+        if self.val_loss is None or self.ngram is None:
+            return f"Is this loss good? With no text held out, there is no telling. {uniform}."
+        part = f", counted on {MOST_COUNTED:,} characters at most" * self.ngram.partial
+        answer = "beats" if self.val_loss < self.ngram.loss else "does not beat"
+        return (
+            f"Is this loss good? The validation loss is {self.val_loss:.4f} nats a character "
+            f"({self.val_loss / math.log(2):.3f} bits), at step {self.step}.\n  {uniform}, and "
+            f"the best n-gram (n = {self.ngram.order}{part}) {self.ngram.loss:.3f}: "
+            f"the model {answer} it."
+        )
+
+    def _is_it_copying(self) -> str:
+        share, longest, unit = self.copying
+        answer = f"Is it copying? {share:.1%} of sampled text is in the training text, as {unit}."
+        shown = repr(longest[:100]) + "..." * (len(longest) > 100)
+        return answer + f"\n  The longest has {len(longest)} characters: {shown}" * bool(longest)

@@ -62,13 +62,14 @@ class CharRNN(Layer):
         The state comes back detached, so a gradient stops where its batch began: truncated BPTT.
         """
         final = []
-        for layer, start in zip(self.layers, state or [None] * len(self.layers), strict=True):
+        for layer, start in zip(self.layers, state or [() for _ in self.layers], strict=True):
             if layer is self.layers[0]:
                 hs, last = layer.read(self.embedding, inputs, start)
             else:
                 hs, last = layer(hs, start)
             if self.dropout and recording():
-                hs = dropout(hs, self.dropout, self.rng)
+                # One mask for all time steps does as well as one for each, and is nearly free.
+                hs = dropout(hs, self.dropout, self.rng, shape=hs.shape[1:])
             final.append(tuple(mat.detach() for mat in last))
         return hs, final
 

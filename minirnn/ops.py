@@ -61,12 +61,17 @@ def row_pluck(table: Mat, tokens: Any) -> Mat:
 
 
 @op
-def dropout(x: Array, p: float, rng: np.random.Generator | None = None) -> Result:
-    """Zero each element with probability `p`, and scale up the rest to keep the mean."""
+def dropout(
+    x: Array, p: float, rng: np.random.Generator | None = None, shape: Any = None
+) -> Result:
+    """Zero each element with probability `p`, and scale up the rest to keep the mean.
+
+    With `shape`, the mask has that shape and is broadcast.
+    """
     if not 0 <= p < 1:
         raise ValueError(f"the probability must be at least 0 and below 1, not {p}")
-    keep = np.random.default_rng(rng).random(x.shape, dtype=np.float32) >= p
-    scale = xp.asarray(keep, dtype=x.dtype) / (1 - float(p))
+    keep = np.random.default_rng(rng).random(shape or x.shape, dtype=np.float32) >= p
+    scale = xp.asarray(keep / (1 - p), dtype=x.dtype)
     return x * scale, lambda dy: dy * scale
 
 

@@ -98,8 +98,7 @@ def together() -> Iterator[None]:
     finally:
         _postponed.calls = None
     if calls:
-        with serial_blas():
-            run(operator.call, [(call,) for call in calls])
+        run_with_blas(operator.call, [(call,) for call in calls])
 
 
 @cache
@@ -115,39 +114,25 @@ def _helper(number: int) -> SimpleQueue[Callable[[], None]]:
     return inbox
 
 
-class _Blas:
-    """The BLAS libraries in this process, and how many callers want them on one thread."""
+@cache
+def _blas() -> tuple[Any, Any]:
+    from threadpoolctl import ThreadpoolController
 
-    def __init__(self) -> None:
-        from threadpoolctl import ThreadpoolController
-
-        self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-        self.lock = threading.Lock()
-        self.callers = 0
-        self.settings: list[int] = []
+    return threading.RLock(), ThreadpoolController().select(user_api="blas")
 
 
-_blas = cache(_Blas)
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread: its idle threads spin, and would fight ours for the cores."""
-    blas = _blas()
-    try:
-        with blas.lock:
-            blas.callers += 1
-            if blas.callers == 1:
-                blas.settings = [library.num_threads for library in blas.libraries]
-                for library in blas.libraries:
-                    library.set_num_threads(1)
-        yield
-    finally:
-        with blas.lock:
-            blas.callers -= 1
-            if blas.callers == 0:
-                for library, setting in zip(blas.libraries, blas.settings, strict=False):
-                    library.set_num_threads(setting)
+def run_with_blas(task: Callable[..., object], jobs: Sequence[tuple[Any, ...]]) -> None:
+    """`run`, with BLAS held to one thread: its idle threads spin, and would fight ours."""
+    lock, blas = _blas()
+    with lock:  # the setting belongs to the whole process, so callers take turns
+        before = [library.num_threads for library in blas.lib_controllers]
+        try:
+            with blas.limit(limits=1):
+                run(task, jobs)
+        except KeyboardInterrupt:  # it may have come between the change and its undoing
+            for library, setting in zip(blas.lib_controllers, before, strict=True):
+                library.set_num_threads(setting)
+            raise
 
 
 if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads

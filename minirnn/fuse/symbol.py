@@ -83,11 +83,18 @@ def _operators(function: str) -> tuple[Callable[..., Any], ...]:
     return left, right, in_place
 
 
+class _Unknown:
+    """A symbol's length. Were it a number, dropout would draw one mask and keep it for ever."""
+
+    def __index__(self) -> NoReturn:
+        raise TraceError("it makes an array of its own")
+
+
 class Symbol:
     """Any one element of an array. Like an array, it can be changed in place."""
 
     __slots__ = ("name", "trace")
-    shape, dtype = (), None
+    shape, dtype = (_Unknown(),), None
 
     def __init__(self, trace: Trace, name: str) -> None:
         self.trace, self.name = trace, name

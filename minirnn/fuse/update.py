@@ -35,8 +35,7 @@ def apply_pointwise(rule: Callable[..., None], groups: Sequence[Sequence[Array]]
 def side_by_side(task: Callable[..., None], jobs: Sequence[tuple[Any, ...]], work: float) -> None:
     """Call `task(*job)` for independent jobs, on all cores if `work` multiply-adds repay that."""
     if backend.name() == "numpy" and len(threads.shares(len(jobs), work)) > 1:
-        with threads.serial_blas():
-            threads.run(task, jobs)
+        threads.run_with_blas(task, jobs)
     else:
         for job in jobs:
             task(*job)

@@ -85,7 +85,14 @@ class Solver:
 
     def apply(self, scale: float, lr: float) -> None:
         def rule(w: Array, g: Array, *slots: Array) -> None:
-            self.move(w, g, dict(zip(self.slots, slots, strict=True)), scale, lr)
+            state = dict(zip(self.slots, slots, strict=True))
+            self.move(w, g, state, scale, lr)
+            # The rule may have put other arrays in the slots.
+            replaced = [
+                (a, b.copy()) for a, b in zip(slots, state.values(), strict=True) if a is not b
+            ]
+            for slot, value in replaced:
+                slot[...] = value
 
         if self.pointwise:
             arrays = [(p.w, p.dw, *self.state[name].values()) for name, p in self.params.items()]

@@ -49,7 +49,7 @@ class Shampoo(Solver):
         roots_every: Setting = 40,
         alpha: Setting = 1.0,
         eps: float = 0.0,
-        relative_eps: float = 1e-3,
+        relative_eps: float = 0.05,
         root: str = "eigen",
         graft: bool = True,
         graft_decay: float = 0.99,

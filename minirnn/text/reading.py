@@ -1,5 +1,6 @@
 """Read files as normalised text: no byte-order mark, "\\n" for line ends, accents composed."""
 
+import io
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -60,7 +61,7 @@ def read_text(files: Files | str, encoding: str = "utf-8") -> str:
 def _read_file(path: Path, encoding: str) -> Iterator[str]:
     advice = "if it is text, name its encoding with --encoding, such as cp1252 or utf-16"
     try:
-        with path.open(encoding=encoding) as file:
+        with path.open("rb") as raw, io.TextIOWrapper(raw, encoding) as file:
             try:
                 # Up to a line's end, so that no accent is parted from its letter.
                 while chunk := file.read(CHUNK) + file.readline():
@@ -69,7 +70,7 @@ def _read_file(path: Path, encoding: str) -> Iterator[str]:
                     yield normalise(chunk)
             except UnicodeDecodeError as error:
                 behind = len(error.object) - error.start  # the decoder saw only the last block
-                place = f"at offset {file.buffer.tell() - behind}" if file.seekable() else "in it"
+                place = f"at offset {raw.tell() - behind}" if file.seekable() else "in it"
                 raise InputError(f"{path}: the byte {place} is not {encoding}: {advice}") from error
     except LookupError as error:
         raise InputError(f"--encoding {encoding}: no such text encoding") from error

@@ -51,6 +51,7 @@ class Config:
     def __post_init__(self) -> None:
         for name in "steps", "hidden", "layers", "embed", "batch", "seq", "eval_every":
             self._require(name, lambda x: type(x) is int and x >= 1, "a whole number, at least 1")
+        self._require("layers", lambda x: x <= 100, "at most 100")
         for name in "dropout", "val":
             self._require(name, lambda x: 0 <= x < 1, "at least 0 and below 1")
         for name in "weight_decay", "save_every":

@@ -61,11 +61,13 @@ def choose_recipe(config: Config, corpus: Corpus, cell: Cell, base: CharRNN | No
     size = corpus.train.predictions
     batch, seq = batch_shape(config, corpus)
     per_step = batch * (min(seq, size / len(corpus.train)) if corpus.lines else seq)
-    steps = config.steps or default_steps(size, per_step)
+    steps = config.steps or default_steps(size)
     hidden = [config.hidden or default_width(size)] * (config.layers or 2)
     embed = config.embed or 64
     if base:
         hidden, embed = [layer.hidden for layer in base.layers], base.embedding.W.shape[1]
+    params = CharRNN.count_params(len(corpus.vocabulary), hidden, embed, cell)
+    dropout = default_dropout(size, steps * per_step, params)
 
     options = dict(SOLVERS[config.solver][1])
     options["lr"] *= RATE_FACTOR.get(cell.name, 0.5) * (FINE_TUNING_FACTOR if base else 1)
@@ -83,7 +85,7 @@ def choose_recipe(config: Config, corpus: Corpus, cell: Cell, base: CharRNN | No
     return Recipe(
         hidden=hidden,
         embed=embed,
-        dropout=0.0 if config.dropout is None else config.dropout,
+        dropout=dropout if config.dropout is None else config.dropout,
         batch=batch,
         seq=seq,
         steps=steps,
@@ -99,12 +101,19 @@ def choose_recipe(config: Config, corpus: Corpus, cell: Cell, base: CharRNN | No
     )
 
 
-def default_steps(size, per_step):
-    return 100
+def default_steps(size: int) -> int:
+    """2,000 for a million characters. A shorter text is read more often, but in less time."""
+    return min(max(int(round(2 * math.sqrt(size), -2)), 200), 5000)
 
 
-def default_width(size):
-    return 128
+def default_width(size: int) -> int:
+    return 128 if size < 2_000_000 else 192 if size < 5_000_000 else 256
+
+
+def default_dropout(size: int, characters_read: float, params: int) -> float:
+    """A model learns a text by heart when it reads it often, and has many parameters for it."""
+    risk = (characters_read / size) * (params / size)
+    return round(min(max(0.06 * math.log2(risk / 1.5), 0.0), 0.5), 2)
 
 
 def wanted_batch(config: Config) -> tuple[int, int]:

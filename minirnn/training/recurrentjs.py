@@ -84,7 +84,8 @@ def export_recurrentjs(model: TextModel, path: str | os.PathLike[str]) -> None:
         raise InputError(f"{path} already exists: choose another --out")
 
     order = sorted(range(len(chars)), key=lambda i: chars[i] != "\n")  # the line end comes first
-    params, matrices = network.params(), {}
+    params = network.params()
+    matrices: dict[str, np.ndarray] = {}
     for ours, theirs in _their_names(generator, len(network.layers)):
         w = to_numpy(params[ours].w)
         w = w if ours == "embedding.W" else np.atleast_2d(w).T

@@ -6,7 +6,7 @@ from minirnn.training.config import Config
 
 
 def check_same_shape(old: CharRNN, config: Config) -> None:
-    has = {
+    has: dict[str, set[object]] = {
         "cell": {old.cell.name},
         "layers": {len(old.layers)},
         "hidden": {layer.hidden for layer in old.layers},

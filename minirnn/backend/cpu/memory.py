@@ -14,7 +14,15 @@ import numpy as np
 SMALL = 1 << 15  # bytes; malloc recycles these well by itself
 CACHE_LINE = 64
 
-_idle: dict[int, list[memoryview]] = {}  # by size
+
+class _Loan(weakref.ref[np.ndarray]):
+    """A weak reference to the array that is using a block."""
+
+    block: memoryview
+
+
+_loans: dict[int, _Loan] = {}  # by id: a weak reference that nobody holds never calls back
+_ended: dict[int, list[_Loan]] = {}  # by size
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
@@ -25,23 +33,24 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
         return np.empty(shape, dtype)
     grain = 1 << (needed.bit_length() - 3)
     size = -(-needed // grain) * grain  # four sizes an octave, so that similar arrays share blocks
-    try:
-        block = _idle[size].pop()
-    except (KeyError, IndexError):
-        block = _new_block(size)
-    lease = np.frombuffer(block, dtype, count)  # every view of the result keeps this alive
-    weakref.finalize(lease, _give_back, size, block).atexit = False
-    return lease.reshape(shape)
-
-
-def _give_back(size: int, block: memoryview) -> None:
-    _idle.setdefault(size, []).append(block)
-
-
-def _new_block(size: int) -> memoryview:
-    if size not in _idle:
+    if size not in _ended:
         # A new size means new work. Let go of what the old work used, so that sizes do not pile up.
-        for blocks in list(_idle.values()):
-            blocks.clear()
-    raw = np.empty(size + CACHE_LINE, np.uint8)
-    return raw[-raw.ctypes.data % CACHE_LINE :].data
+        for ended in list(_ended.values()):
+            while _reclaim(ended) is not None:
+                pass
+    ended = _ended.setdefault(size, [])
+    if (block := _reclaim(ended)) is None:
+        raw = np.empty(size + CACHE_LINE, np.uint8)
+        block = raw[-raw.ctypes.data % CACHE_LINE :].data
+    array = np.frombuffer(block, dtype, count)  # every view of the result keeps this alive
+    # The callback is not Python code, in which a Ctrl-C could land and be ignored.
+    loan = _Loan(array, ended.append)
+    loan.block, _loans[id(loan)] = block, loan
+    return array.reshape(shape)
+
+
+def _reclaim(ended: list[_Loan]) -> memoryview | None:
+    try:
+        return _loans.pop(id(ended.pop())).block
+    except LookupError:
+        return None

@@ -56,15 +56,12 @@ def _compiled(rule: UpdateProgram, dtype: np.dtype[Any]) -> Any:
 
 
 def update(
-    rule: UpdateProgram, constants: list[float], groups: Iterable[Sequence[np.ndarray]]
+    rule: UpdateProgram, constants: list[float], groups: Sequence[Sequence[np.ndarray]]
 ) -> None:
     """Apply the rule to each group of arrays. A group is contiguous, of one shape and one type."""
-    numbers, dtype, compiled = np.array(constants, np.float64), None, None
+    numbers = np.array(constants, np.float64)
+    compiled = {dtype: _compiled(rule, dtype) for dtype in {arrays[0].dtype for arrays in groups}}
     for arrays in groups:
-        if arrays[0].dtype is not dtype:
-            dtype = arrays[0].dtype
-            compiled = _compiled(rule, dtype)
-        size = arrays[0].size
-        threads.run(
-            compiled, threads.shares(size, 20 * size, 16), *[a.ravel() for a in arrays], numbers
-        )
+        flat = [array.ravel() for array in arrays]
+        jobs = threads.shares(flat[0].size, 20 * flat[0].size, 16)
+        threads.run(compiled[flat[0].dtype], jobs, *flat, numbers)

@@ -1,0 +1,174 @@
+"""minirnn beside PyTorch and JAX, in float32. Prints Markdown tables.
+
+python benchmarks/speed.py [steps] [bfloat16] [random] [other] [start] [memory] [--chart FILE]
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import with_numpy
+from timing import compare
+from work import CHAIN, SAMPLED, SCORED, STEPS, VALIDATED, Shape, random_shapes
+
+LIBRARIES = {"minirnn": "minirnn", "PyTorch": "torch", "JAX": "jax"}
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells: str) -> None:
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+
+
+def training_steps(shapes: list[Shape], rounds: int) -> dict[str, dict[str, float]]:
+    """Returns how many times faster minirnn is, by shape and peer."""
+    titles = [f"{name}, ms" for name in LIBRARIES]
+    header("Step, batch x length", *titles, "Against the faster", "Share of peak", "Peak MB")
+    speedups, peaks = {}, []
+    for shape in shapes:
+        entries = {name: (library, "training_step", shape) for name, library in LIBRARIES.items()}
+        timings = compare(entries | {"peak": ("numpy", "peak")}, rounds)
+        peaks.append(with_numpy.FLOPS / timings.pop("peak").seconds)
+        ours = timings["minirnn"].seconds
+        speedups[str(shape)] = {peer: timings[peer].seconds / ours for peer in ("PyTorch", "JAX")}
+        row(
+            shape,
+            *(figure(1e3 * timing.seconds) for timing in timings.values()),
+            f"{min(speedups[str(shape)].values()):.2f}x",
+            f"{shape.flops / ours / peaks[-1]:.0%}",
+            " / ".join(f"{timing.megabytes:.0f}" for timing in timings.values()),
+        )
+    ratios = [min(each.values()) for each in speedups.values()]
+    print(f"\nMedian {statistics.median(ratios):.2f}x, lowest {min(ratios):.2f}x.", end=" ")
+    print(f"Peak {min(peaks) / 1e9:.0f} to {max(peaks) / 1e9:.0f} GFLOP/s.")
+    return speedups
+
+
+def bfloat16() -> None:
+    header("Step", "minirnn float32, ms", "PyTorch bfloat16 autocast, ms")
+    for shape in STEPS[2], STEPS[6]:
+        entries = {"ours": ("minirnn", "training_step", shape)}
+        timings = compare(entries | {"theirs": ("torch", "training_step", shape, True)}, 3)
+        row(shape, *(figure(1e3 * timing.seconds) for timing in timings.values()))
+
+
+def other_work() -> None:
+    header("Work", "minirnn, µs", "PyTorch, µs", "Its fastest form", "Ratio")
+    rows = [
+        ("Sampling 2x128, a character", SAMPLED, ("sampling",), ["LSTM", "LSTMCell"]),
+        ("Scoring a stream, a character", SCORED, ("scoring",), [None]),
+        ("Validation, a character", VALIDATED, ("validation",), [16, 48, 128]),
+        ("A 4x4 op, forward and backward", CHAIN, ("op_chain",), [None]),
+    ]
+    for size, hidden in ("0.2M", 128), ("4M", 576):
+        for name in "RMSprop", "NAG", "Adam":
+            forms = ["loop", "foreach"] + ["fused"] * (name != "RMSprop")
+            rows.append(
+                (f"{name} step, {size} parameters", 1, ("solver_step", name, hidden), forms)
+            )
+    for title, count, work, forms in rows:
+        entries = {form: ("torch", *work, *[form] * (form is not None)) for form in forms}
+        timings = compare({"ours": ("minirnn", *work)} | entries, 5)
+        ours, form = timings.pop("ours").seconds, min(timings, key=timings.get)
+        theirs = timings[form].seconds
+        form = f"{form} lanes" if isinstance(form, int) else form or ""
+        row(
+            title,
+            figure(1e6 * ours / count),
+            figure(1e6 * theirs / count),
+            form,
+            f"{theirs / ours:.2f}x",
+        )
+
+
+def start_up() -> None:
+    def seconds(*arguments: str, repeats: int = 5, **environment: str) -> str:
+        times = []
+        for _ in range(repeats):
+            began = time.perf_counter()
+            options = {"cwd": Path(__file__).parent, "env": os.environ | environment}
+            subprocess.run([sys.executable, *arguments], check=True, capture_output=True, **options)
+            times.append(time.perf_counter() - began)
+        return f"{statistics.median(times):.2f}"
+
+    step = "import with_{} as library, work; library.training_step(work.STANDARD)()"
+    header("Whole process", "Seconds")
+    row("Import PyTorch and take a step", seconds("-c", step.format("torch")))
+    row("Import minirnn and take a step", seconds("-c", step.format("minirnn")))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "text").write_text("hello world " * 500)
+        train = "-m", "minirnn", "train", f"{folder}/text", "--steps", "1", "--out"
+        for cache in "empty", "warm":
+            taken = seconds(*train, f"{folder}/{cache}", repeats=1, MINIRNN_CACHE=f"{folder}/cache")
+            row(f"`minirnn train --steps 1`, {cache} kernel cache", taken)
+    for command in "--help", "train --help":
+        row(f"`minirnn {command}`", seconds("-m", "minirnn", *command.split()))
+
+
+def memory() -> None:
+    import with_minirnn
+
+    header(f"Steps of {STEPS[1]}", "Resident MB")
+    step = with_minirnn.training_step(STEPS[1])
+    for count in range(1, 10_001):
+        step()
+        if count in (100, 1000, 10_000):
+            row(f"{count:,}", f"{psutil.Process().memory_info().rss / 1e6:.1f}")
+
+
+def draw(speedups: dict[str, dict[str, float]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    axes = Figure((7.5, 4.6), layout="constrained").subplots()
+    for shift, peer, colour in (-0.2, "PyTorch", "#0072B2"), (0.2, "JAX", "#E69F00"):
+        places = [i + shift for i in range(len(speedups))]
+        bars = axes.barh(places, [each[peer] for each in speedups.values()], 0.4, color=colour)
+        bars.set_label(f"against {peer}")
+        axes.bar_label(bars, fmt="%.1fx", padding=2, fontsize=8)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(speedups)), list(speedups))
+    axes.set(xlabel="minirnn's speed on one training step (1 is a tie)", xmargin=0.1)
+    axes.invert_yaxis()
+    axes.legend(loc="lower right")
+    axes.figure.savefig(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "tables", nargs="*", default=["steps", "bfloat16", "random", "other", "start", "memory"]
+    )
+    parser.add_argument("--chart", type=Path, help="draw the first table in this file")
+    parser.add_argument("--seed", type=int, default=0, help="for the random shapes")
+    arguments = parser.parse_args()
+
+    def steps() -> None:
+        speedups = training_steps(STEPS, 7)
+        if arguments.chart:
+            draw(speedups, arguments.chart)
+
+    tables = {"steps": steps, "bfloat16": bfloat16, "other": other_work, "start": start_up}
+    tables |= {
+        "memory": memory,
+        "random": lambda: training_steps(random_shapes(12, arguments.seed), 3),
+    }
+    for table in arguments.tables:
+        tables[table]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""Time several libraries on one piece of work: each in its own process, taking turns."""
+
+import importlib
+import multiprocessing
+import resource
+import statistics
+import sys
+import time
+from typing import Any, NamedTuple
+
+ROUNDS, TURN = 7, 0.2  # seconds a turn: short turns, so that all meet the same background load
+
+
+class Timing(NamedTuple):
+    seconds: float  # the median
+    megabytes: float  # the process's peak resident memory
+
+
+def serve(pipe: Any, library: str, function: str, *arguments: Any) -> None:
+    work = getattr(importlib.import_module(f"with_{library}"), function)(*arguments)
+    work()  # compiles, where there is something to compile
+    pipe.send("ready")
+    while pipe.recv():
+        times, end = [], time.perf_counter() + TURN
+        while (start := time.perf_counter()) < end:
+            work()
+            times.append(time.perf_counter() - start)
+        pipe.send(times)
+    unit = 1 if sys.platform == "darwin" else 1024
+    pipe.send(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6)
+
+
+def compare(entries: dict[str, tuple[Any, ...]], rounds: int = ROUNDS) -> dict[str, Timing]:
+    """An entry is a library, the function of it that sets the work up, and that one's arguments."""
+    context, pipes = multiprocessing.get_context("spawn"), {}
+    for name, entry in entries.items():
+        pipes[name], theirs = context.Pipe()
+        context.Process(target=serve, args=(theirs, *entry), daemon=True).start()
+        theirs.close()
+    for pipe in pipes.values():
+        pipe.recv()
+    turns: dict[str, list[float]] = {name: [] for name in entries}
+    for _ in range(rounds):
+        for name, pipe in pipes.items():
+            time.sleep(0.12)  # the last library's idle threads spin for a while
+            pipe.send(True)
+            turns[name].append(statistics.median(pipe.recv()))
+    for pipe in pipes.values():
+        pipe.send(False)
+    timings = {name: Timing(statistics.median(turns[name]), pipes[name].recv()) for name in pipes}
+    for child in context.active_children():
+        child.join()
+    return timings

@@ -1,0 +1,238 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+import unicodedata
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from support import TESTS, python, sentences
+
+from minirnn import cli
+from minirnn.training.folder import RunFolder
+
+TEXT = sentences(150)
+SMALL = "--hidden 12 --embed 6 --batch 6 --seq 10"
+RUN = TESTS / "fixtures" / "version-1"
+POSIX = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.txt").write_text(TEXT, "utf-8")
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a command in this process. Returns its exit status, output and error output."""
+
+    def run(line, *more):
+        try:
+            cli.main([*line.split(), *map(str, more)])
+        except SystemExit as stop:
+            return stop.code, *capsys.readouterr()
+        return 0, *capsys.readouterr()
+
+    return run
+
+
+def start(line, *more, **options):
+    command = [sys.executable, "-m", "minirnn", *line.split(), *map(str, more)]
+    return subprocess.Popen(
+        command, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    )
+
+
+def test_train_sample_and_score(run):
+    status, out, err = run(f"train a.txt {SMALL} --steps 60")
+    assert status == 0
+    assert "Is this loss good?" in out
+    assert "Is it copying?" in out
+    assert re.search(r"step 60/60 +train [\d.]+ +val [\d.]+ +[\d,]+ chars/s", err)
+
+    _, out, _ = run("sample --length 40 --seed 1 --prime", "Zoe\u0308")
+    assert out.startswith("Zoë")
+    assert len(out) == 3 + 40 + 1
+    assert run("sample runs/a --length 40 --seed 1 --prime Zoë")[1] == out
+
+    whole = json.loads(run("score runs/a a.txt --json")[1])
+    assert whole["predictions"] == len(TEXT) - 1
+    for by, count in ("line", 150), ("character", len(TEXT) - 1):
+        rows = list(map(json.loads, run(f"score runs/a a.txt --json --by {by}")[1].splitlines()))
+        assert len(rows) == count
+        mean = np.average(
+            [row["loss"] for row in rows], weights=[row["predictions"] for row in rows]
+        )
+        assert mean == pytest.approx(whole["loss"])
+
+
+def test_lines_are_marked_and_exported(run):
+    run("train a.txt --lines --val 0 --hidden 32 --steps 150 --out run")
+    rows = [line.split("\t") for line in run("sample run --count 40 --seed 0")[1].splitlines()]
+    assert len(rows) == 40
+    assert {(line in TEXT.splitlines(), mark) for line, mark in rows} == {
+        (True, "(copied)"),
+        (False, "(new)"),
+    }
+    assert run("export run --format recurrentjs --out model.json")[0] == 0
+    greedy = "--temperature 0 --count 1 --no-marks"
+    assert run(f"sample model.json {greedy}")[1] == run(f"sample run {greedy}")[1]
+
+
+@pytest.mark.parametrize("mode", ["", "--lines"])
+def test_crlf_a_bom_and_decomposed_accents_give_the_same_losses(run, mode):
+    messy = "\ufeff" + unicodedata.normalize("NFD", TEXT).replace("\n", "\r\n")
+    Path("b.txt").write_bytes(messy.encode())
+    results = []
+    for name in "ab":
+        run(f"train {name}.txt {SMALL} --steps 20 {mode}")
+        last = RunFolder(f"runs/{name}").read_metrics()[-1]
+        results.append(
+            (last["train_loss"], last["val_loss"], run(f"score runs/a {name}.txt --json"))
+        )
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train empty", "empty"),
+        ("train empty --lines", "empty"),
+        ("train missing", "missing: no such file"),
+        ("train binary", "binary.*--encoding"),
+        ("train zeros", "zeros has NUL"),
+        ("train one", "one character"),
+        ("train a.txt --encoding klingon", "klingon"),
+        ("train a.txt --hidden -5", "--hidden must be"),
+        ("train a.txt --steps many", "--steps"),
+        ("train a.txt --cell mlp", "--cell"),
+        ("train a.txt --val 1", "--val must be"),
+        ("train a.txt --lr nan", "--lr must be"),
+        ("train a.txt --lr 1e9", "--lr 1e.09 is too large"),
+        ("train a.txt --out a.txt/run", "a.txt/run"),
+        ("train a.txt --out a.txt", "a.txt"),
+        ("train a.txt --hidden 1000000", "not enough memory"),
+        ("train --resume missing", "missing: no such run"),
+        ("train --resume . --lr 1", "--lr cannot go with --resume"),
+        ("sample", "no run in runs/"),
+        ("sample .", "not a run"),
+        ("sample a.txt", "not a minirnn checkpoint"),
+        ("sample RUN --prime Q", "'Q'"),
+        ("sample RUN --temperature -1", "--temperature"),
+        ("sample RUN --top-p 0", "--top-p"),
+        ("score RUN", "name a file"),
+        ("score RUN one", "too short"),
+        ("export RUN --out x.json", "--lines"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(run, line, cause):
+    files = {"empty": b"", "binary": bytes(range(256)), "zeros": bytes(9), "one": b"a"}
+    for name, data in files.items():
+        Path(name).write_bytes(data)
+    status, out, err = run("", *(RUN if word == "RUN" else word for word in line.split()))
+    assert status != 0
+    assert out == ""
+    assert re.fullmatch(f"minirnn: .*{cause}.*\n", err)
+    assert {path.name for path in Path().iterdir()} == {"a.txt", *files}
+
+
+@pytest.mark.parametrize("solver", ["shampoo", "adam", "rmsprop", "nag"])
+@pytest.mark.parametrize("cell", ["lstm", "relu_rnn"])
+def test_an_absurd_rate_finishes_or_stops_but_never_stores_nan(run, solver, cell):
+    line = f"train a.txt {SMALL} --steps 40 --lr 1e9 --weight-decay 0"
+    status, _, err = run(f"{line} --solver {solver} --cell {cell}")
+    assert status == 0 or "diverged" in err.splitlines()[-1]
+    for path in Path("runs/a").glob("*.safetensors"):
+        assert all(np.isfinite(x).all() for x in safetensors.numpy.load_file(path).values())
+    assert not re.search("NaN|Inf", json.dumps(RunFolder("runs/a").read_metrics()))
+
+
+def test_any_locale():
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
+    python("-m", "minirnn", "train", "a.txt", *SMALL.split(), "--steps", 5, **ascii_only)
+    assert python("-m", "minirnn", "sample", "--prime", "Zoë", **ascii_only).stdout.startswith(
+        "Zoë"
+    )
+
+
+def test_an_unknown_backend_is_named():
+    done = python("-m", "minirnn", "train", "a.txt", check=False, MINIRNN_BACKEND="tpu")
+    assert done.returncode == 1
+    assert done.stderr == "minirnn: MINIRNN_BACKEND is 'tpu': set it to numpy or cupy\n"
+
+
+def test_importing_and_help_load_no_heavy_library():
+    script = "import sys, minirnn.cli; minirnn.cli.main(['train', '--help']); print(*sys.modules)"
+    words = set(python("-c", script, MINIRNN_BACKEND="not read yet").stdout.split())
+    assert "--hidden" in words
+    assert not words & {"numba", "matplotlib", "cupy"}
+
+
+def test_output_streams_and_a_closed_pipe_is_quiet():
+    with start("sample --length 1000000000", RUN) as process:
+        assert len(process.stdout.read(10)) == 10
+        process.stdout.close()
+        assert process.wait(60) == 0
+        assert process.stderr.read() == b""
+
+
+@POSIX
+def test_a_terminal_shows_the_bar_and_text_cannot_act_on_it():
+    Path("a.txt").write_text("\x1b]0;title\x07[bold]" * 200)
+    shown = b""
+    for line in "train a.txt --hidden 32 --steps 100", "sample --temperature 0":
+        ours, theirs = os.openpty()
+        with start(line, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"}):
+            os.close(theirs)
+            with suppress(OSError), os.fdopen(ours, "rb", 0) as screen:
+                while data := screen.read(4096):
+                    shown += data
+    assert re.search(rb"loss [\d.]+ +[\d,]+ chars/s.*left", shown)
+    assert shown.count(rb"\x1b]0;title\x07[bold]") > 30
+    assert b"\x1b]" not in shown
+
+
+def wait_for_step(folder, step, process):
+    while not any(record["step"] >= step for record in RunFolder(folder).read_metrics()):
+        assert process.poll() is None
+        time.sleep(0.002)
+
+
+@POSIX
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_prints_the_command_that_resumes(number):
+    with start(f"train a.txt {SMALL} --steps 1000000 --out", "my run", text=True) as process:
+        wait_for_step("my run", 10, process)
+        process.send_signal(number)
+        last = process.communicate(timeout=60)[1].splitlines()[-1]
+    assert process.returncode == 128 + number
+    step = safetensors.numpy.load_file("my run/last.safetensors")["solver/t"]
+    assert last == f"Saved step {step}. To go on: minirnn train --resume 'my run'"
+
+
+@POSIX
+@pytest.mark.slow
+def test_kill_9_at_20_random_moments_changes_nothing(run):
+    # Saving after every step makes most of these moments fall inside a write.
+    line = f"train a.txt {SMALL} --steps 3000 --dropout 0.1 --eval-every 50 --save-every"
+    run(f"{line} 60 --out whole")
+    rng = np.random.default_rng(0)
+    for i, step in enumerate(np.sort(rng.integers(2500, size=20))):
+        with start("train --resume broken" if i else f"{line} 0 --out broken") as process:
+            wait_for_step("broken", step, process)
+            time.sleep(rng.uniform(0, 0.05))
+            process.kill()
+        assert process.returncode == -signal.SIGKILL
+    assert run("train --resume broken")[0] == 0
+    whole, broken = RunFolder("whole"), RunFolder("broken")
+    for ours, theirs in (broken.last, whole.last), (broken.best, whole.best):
+        np.testing.assert_equal(*map(safetensors.numpy.load_file, (ours, theirs)))
+    logs = [[record | {"seconds": 0} for record in x.read_metrics()] for x in (whole, broken)]
+    assert logs[0] == logs[1]

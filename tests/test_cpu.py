@@ -1,0 +1,175 @@
+"""The CPU kernels' surroundings: other processors, the cache, threads and memory."""
+
+import multiprocessing
+import os
+import platform
+import signal
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import TESTS, assert_close, backprop, python
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import minirnn as m
+from minirnn import backend
+from minirnn.backend import threads
+
+pytestmark = pytest.mark.skipif(backend.name() != "numpy", reason="about the CPU backend")
+
+
+@pytest.fixture(autouse=True)
+def default_threads():
+    yield
+    m.set_threads(None)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@given(M=st.integers(1, 40), K=st.integers(1, 1100), N=st.integers(1, 200), flip=st.booleans())
+def test_the_packed_product_at_ragged_sizes(dtype, M, K, N, flip):
+    k, rng = backend.kernels(), np.random.default_rng(0)
+    a, w = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(M, K), (K, N)])
+    frame = np.full((M + 1, N + 70), 9, dtype)
+    k.product(a, k.Packed(np.asfortranarray(w) if flip else w), frame[:M, :N])
+    assert_close(frame, np.pad(a @ w, [(0, 1), (0, 70)], constant_values=9), 0)
+
+
+@pytest.mark.parametrize(("f", "low", "high"), [(np.tanh, -12, 12), (np.exp, -86, 88.7)])
+def test_the_vectorised_float32_functions_are_accurate(f, low, high):
+    from minirnn.fuse.update import apply_pointwise
+
+    edges = [0, 1e-30, -1e-6, np.nan, np.inf, -np.inf, 1e30, -1e30]
+    x = np.append(np.linspace(low, high, 200_001), edges).astype("float32")
+    with np.errstate(over="ignore"):
+        expected = f(x.astype("float64"))
+    apply_pointwise(lambda x: f(x, out=x), [[x]])
+    np.testing.assert_allclose(x, expected, rtol=5e-7)
+
+
+def gradient(_=None):
+    model, ids = m.CharRNN(30, 96, seed=0), np.random.default_rng(0).integers(30, size=(2, 30, 23))
+    backprop(lambda: model.loss(*ids)[0])
+    return np.concatenate([p.dw.ravel() for p in model.params().values()])
+
+
+def test_threads_change_results_only_by_rounding():
+    m.set_threads(1)
+    alone = gradient()
+    for count in 2, 5:
+        m.set_threads(count)
+        assert len(threads.shares(100, 1e9)) == count
+        assert_close(gradient(), alone, 1e-7)
+    assert threads.shares(100, 1e4) == [(0, 100)]
+
+
+def test_the_thread_count_follows_the_environment_and_the_usable_cores(monkeypatch):
+    monkeypatch.setenv("MINIRNN_THREADS", "3")
+    m.set_threads(None)
+    assert m.get_threads() == 3
+    monkeypatch.delenv("MINIRNN_THREADS")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {4}, raising=False)
+    m.set_threads(None)
+    assert m.get_threads() == 1
+
+
+@pytest.mark.parametrize("setting", [1, 2])
+def test_the_users_threads_work_and_their_blas_settings_are_kept(setting):
+    expected = gradient()
+    with threadpool_limits(setting, "blas"), ThreadPoolExecutor(3) as pool:
+        before = threadpool_info()
+        for result in pool.map(gradient, range(6)):
+            assert_close(
+                result, expected, 1e-7
+            )  # BLAS keeps the user's threads, and rounds by them
+        assert threadpool_info() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_works():
+    expected = gradient()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_close(pool.apply_async(gradient).get(60), expected, 0)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+def test_ctrl_c_at_any_moment_leaves_everything_working():
+    expected, blas = gradient(), threadpool_info()
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for delay in np.linspace(0.002, 0.02, 30):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                for _ in range(10_000):
+                    gradient()
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert_close(gradient(), expected, 0)
+    assert threadpool_info() == blas
+
+
+def test_memory_is_flat_over_batches_of_changing_shape():
+    model, rng = m.CharRNN(30, 64), np.random.default_rng(0)
+    solver = m.Adam(model.params())
+
+    def peak(steps):
+        tracemalloc.reset_peak()
+        for _ in range(steps):
+            ids = rng.integers(30, size=(2, rng.integers(10, 30), 16))
+            backprop(lambda ids=ids: model.loss(*ids)[0])
+            solver.step()
+        return tracemalloc.get_traced_memory()[1]
+
+    peak(1)
+    tracemalloc.start()
+    try:
+        assert peak(100) * 1.2 > peak(200)
+    finally:
+        tracemalloc.stop()
+
+
+ONE_KERNEL = """
+import minirnn as m, numpy as np
+from minirnn.fuse.update import apply_pointwise
+x = np.full(3, 4, "{}")
+apply_pointwise(lambda x: np.sqrt(x, out=x), [[x]])
+assert x.tolist() == [2, 2, 2]
+"""
+
+
+def compiles(cache, dtype="float32"):
+    return "Compiling" in python("-c", ONE_KERNEL.format(dtype), MINIRNN_CACHE=cache).stderr
+
+
+def test_the_cache_is_shared_by_processes_and_survives_damage(tmp_path):
+    with ThreadPoolExecutor(3) as pool:
+        assert any(list(pool.map(compiles, [tmp_path] * 3, ["float32", "float32", "float64"])))
+    assert not compiles(tmp_path)
+    (code,) = tmp_path.glob("*float32*/*/*.nbc")
+    code.write_bytes(code.read_bytes()[:100])
+    compiles(tmp_path)
+    assert not code.exists()
+
+
+def test_an_unwritable_cache_only_costs_time(tmp_path):
+    (tmp_path / "file").touch()
+    assert compiles(tmp_path / "file" / "cache")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("processor", ["generic", "avx2", "64-byte vectors"])
+def test_other_processors(processor):
+    setup, environment = "", {"NUMBA_CPU_NAME": "generic"}
+    if processor == "avx2":
+        if platform.machine() not in ("x86_64", "AMD64"):
+            pytest.skip("needs x86")
+        environment = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
+    elif processor != "generic":  # the tile of AVX-512, which LLVM splits to fit any processor
+        setup, environment = "from minirnn.backend import host; host.vector_bytes = lambda: 64", {}
+    files = [f"{TESTS}/test_{name}.py" for name in ("layers", "solvers", "tracing")]
+    files += [f"{__file__}::test_the_packed_product_at_ragged_sizes"]
+    files += [f"{__file__}::test_the_vectorised_float32_functions_are_accurate"]
+    script = f"{setup}\nimport pytest\nraise SystemExit(pytest.main({files}))"
+    assert " passed" in python("-c", script, **environment).stdout

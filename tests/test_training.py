@@ -1,0 +1,270 @@
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from hypothesis import given
+from hypothesis import strategies as st
+from support import TESTS, assert_close, leaky, sentences, values
+
+import minirnn as m
+from minirnn.training.folder import RunFolder
+from minirnn.training.trainer import Trainer
+
+TEXT = sentences(150)
+SMALL = {"hidden": 12, "embed": 6, "batch": 6, "seq": 10, "steps": 40, "quiet": True}
+
+
+def train(out, source=TEXT, **options):
+    return m.train(source, out, **SMALL | options)
+
+
+def arrays(folder, name="last"):
+    return safetensors.numpy.load_file(folder / f"{name}.safetensors")
+
+
+def metrics(folder):
+    """Without the clock."""
+    return [record | {"seconds": 0} for record in RunFolder(folder).read_metrics()]
+
+
+@pytest.fixture
+def before_step(monkeypatch):
+    """Arrange for `action(trainer)` to happen once before each of the listed steps."""
+    step, plans = Trainer.step, {}
+
+    def hooked(trainer):
+        plans.pop(trainer.progress.step + 1, lambda _: None)(trainer)
+        return step(trainer)
+
+    monkeypatch.setattr(Trainer, "step", hooked)
+    return lambda steps, action: plans.update(dict.fromkeys(steps, action))
+
+
+def crash(_):
+    raise SystemError
+
+
+@pytest.mark.parametrize("solver", ["shampoo", "adam", "rmsprop", "nag"])
+@pytest.mark.parametrize("cell", ["lstm", "gru", "rnn", "relu_rnn"])
+def test_every_solver_and_cell_learns_at_its_default_rate(solver, cell, tmp_path):
+    run = train(tmp_path, solver=solver, cell=cell, hidden=32, embed=16, batch=16, steps=200)
+    assert run.val_loss < 0.6  # uniform guessing scores 3.3, and a bigram 1.2
+
+
+def test_a_run_leaves_its_metrics_and_only_the_best_and_last_checkpoints(tmp_path):
+    run = train(tmp_path, sentences(6), steps=155, hidden=48, eval_every=20, val=0.4)
+    kept = {"best.safetensors", "last.safetensors", "metrics.jsonl", "text.txt"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == kept
+    records = metrics(tmp_path)
+    assert [record["step"] for record in records] == [*range(10, 151, 10), 155]
+    losses = {record["step"]: record["val_loss"] for record in records if "val_loss" in record}
+    assert run.val_loss == losses[run.step] == min(losses.values()) < losses[155]  # it overfits
+    held_out = m.Corpus(sentences(6), val=0.4).val
+    assert m.validation_loss(m.load(tmp_path).network, held_out) == run.val_loss
+
+
+def test_the_verdict_notices_copying(tmp_path):
+    run = train(
+        tmp_path, "the quick brown fox jumps over the lazy dog\n" * 20, hidden=32, steps=300
+    )
+    assert run.copying.share > 0.9
+    assert "quick brown fox jumps over the lazy" in run.copying.longest
+    assert f"{run.ngram.loss:.3f}" in str(run)
+
+
+def test_hello_world_trains_and_says_that_it_shrank(tmp_path, capsys):
+    run = m.train("hello world", tmp_path, val=0)
+    assert "shrinks" in capsys.readouterr().err
+    assert run.val_loss is None
+    assert run.model.sample("h", 10, temperature=0) == "hello world"
+
+
+def test_lines_are_known_as_copied_or_new(tmp_path):
+    train(tmp_path, "anna\nbob\nzoë\n", lines=True, val=0)
+    marks = list(map(m.load(tmp_path).copied, ["anna", "zoë", "ann", "bbo", "bob!", ""]))
+    assert marks == [True, True, False, False, False, False]
+
+
+@pytest.mark.parametrize("solver", ["shampoo", "adam", "rmsprop", "nag"])
+@pytest.mark.parametrize("lines", [False, True])
+def test_resume_continues_bit_for_bit(solver, lines, tmp_path, before_step):
+    options = {"solver": solver, "lines": lines, "dropout": 0.1, "steps": 70, "eval_every": 25}
+    train(tmp_path / "whole", **options)
+
+    before_step([13], lambda _: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt, match=r"Saved step 13.*minirnn train --resume .*broken"):
+        train(broken := tmp_path / "broken", **options)
+    before_step([44], crash)
+    with pytest.raises(SystemError):
+        m.resume(broken, quiet=True)
+    with (broken / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 5')
+    m.resume(broken, quiet=True)
+
+    for name in "last", "best":
+        np.testing.assert_equal(arrays(broken, name), arrays(tmp_path / "whole", name))
+    assert metrics(broken) == metrics(tmp_path / "whole")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_checkpoints_are_saved_by_elapsed_time(tmp_path, before_step):
+    before_step([8], crash)
+    with pytest.raises(SystemError):
+        train(tmp_path, save_every=0)
+    assert arrays(tmp_path)["solver/t"] == 7
+
+
+def test_a_finished_run_can_be_given_more_steps(tmp_path):
+    first = train(tmp_path)
+    assert m.resume(tmp_path, quiet=True).val_loss == first.val_loss
+    assert m.resume(tmp_path, steps=90, quiet=True).val_loss < first.val_loss
+    assert [record["step"] for record in metrics(tmp_path)] == list(range(10, 91, 10))
+    with pytest.raises(m.InputError, match="has done 90"):
+        m.resume(tmp_path, steps=50)
+
+
+def test_resume_notices_a_changed_text_and_follows_a_moved_one(tmp_path):
+    (path := tmp_path / "a.txt").write_text(TEXT, "utf-8")
+    train(tmp_path / "run", path)
+    moved = shutil.copy(path, tmp_path / "b.txt")
+    path.write_text(TEXT[:-2] + "a\n", "utf-8")
+    with pytest.raises(m.InputError, match="text has changed"):
+        m.resume(tmp_path / "run", steps=50)
+    assert m.resume(tmp_path / "run", moved, steps=50, quiet=True).step == 50
+
+
+def test_runs_never_share_a_folder(tmp_path, monkeypatch, before_step):
+    monkeypatch.chdir(tmp_path)
+
+    def intrude(_):
+        with pytest.raises(m.InputError, match="in use by another run"):
+            m.resume("runs/text")
+
+    before_step([3], intrude)
+    assert [train(None).path, train(None, hidden=5).path] == [
+        Path("runs/text"),
+        Path("runs/text-2"),
+    ]
+    assert m.load().network.layers[0].hidden == 5
+    before = arrays(Path("runs/text"))
+    with pytest.raises(m.InputError, match="already exists"):
+        train("runs/text")
+    np.testing.assert_equal(arrays(Path("runs/text")), before)
+
+
+def test_a_string_that_names_a_file_is_not_trained_on(tmp_path):
+    with pytest.raises(m.InputError, match="pass Path"):
+        train(tmp_path, __file__)
+
+
+def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path, monkeypatch, before_step):
+    def no_space(descriptor):
+        os.ftruncate(descriptor, 100)
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        before_step([25], lambda _: patch.setattr(os, "fsync", no_space))
+        with pytest.raises(OSError, match=r"No space.*safetensors"):
+            train(tmp_path, eval_every=10)
+    assert arrays(tmp_path)["solver/t"] == 20
+    assert m.resume(tmp_path, quiet=True).step == 40
+
+
+def poison_state(trainer):
+    trainer.state[0][0].w[...] = np.nan
+
+
+def poison_gradient(trainer):
+    trainer.network.output.b.dw[0] = np.inf
+
+
+@pytest.mark.parametrize("poison", [poison_state, poison_gradient])
+def test_a_step_that_is_not_finite_is_skipped(poison, tmp_path, before_step, capsys):
+    before_step([20], poison)
+    train(tmp_path, quiet=False)
+    assert "Step 20 skipped" in capsys.readouterr().err
+    assert arrays(tmp_path)["solver/t"] == 39
+    assert all(np.isfinite(x).all() for x in arrays(tmp_path).values())
+
+
+def test_a_run_that_stays_broken_stops_with_its_last_good_state(tmp_path, before_step):
+    before_step(range(14, 99), poison_gradient)
+    with pytest.raises(m.InputError, match=r"diverged at step 23.*keeps step 13.*--lr"):
+        train(tmp_path, save_every=0)
+    assert arrays(tmp_path)["solver/t"] == 13
+
+
+def test_fine_tuning_maps_the_vocabulary_by_character_and_grows_it(tmp_path):
+    old = train(tmp_path / "old").model
+    new = train(tmp_path / "new", "!the cat 😀\n" * 30, init_from=tmp_path / "old", lr=1e-9).model
+    assert set(new.vocabulary.chars) == {*old.vocabulary.chars, "!", "😀"}
+    old_logits, new_logits = (
+        x.network(x.vocabulary.encode("a dog")[:, None])[0] for x in (old, new)
+    )
+    columns = new.vocabulary.encode("".join(old.vocabulary.chars))
+    assert_close(values(new_logits)[..., columns], old_logits, 1e-5)
+    with pytest.raises(m.InputError, match=r"--hidden 99 .* has 12"):
+        train(tmp_path / "wide", init_from=tmp_path / "old", hidden=99)
+
+
+def test_a_users_own_cell_is_trained_and_must_be_passed_to_load(tmp_path):
+    run = train(tmp_path, cell=leaky)
+    assert m.load(tmp_path, leaky).sample(seed=0) == run.model.sample(seed=0)
+    with pytest.raises(m.InputError, match="custom:leaky"):
+        m.load(tmp_path)
+
+
+@pytest.mark.parametrize("options", [{"hidden": 10**6}, {"layers": 10**10}], ids=str)
+def test_a_model_too_large_for_memory_is_refused(options, tmp_path):
+    with pytest.raises(m.InputError, match=r"parameters need [\d,.]+ GB|at most"):
+        train(tmp_path / "run", **options)
+    assert not (tmp_path / "run").exists()
+
+
+FIXTURE = TESTS / "fixtures" / "version-1"
+
+
+def test_a_run_of_format_version_1_opens_and_resumes(tmp_path):
+    expected = json.loads((FIXTURE.parent / "version-1.json").read_text("utf-8"))
+    model = m.load(FIXTURE)
+    assert model.score(expected["text"]).loss == pytest.approx(expected["loss"], abs=1e-5)
+    assert model.sample(length=30, temperature=0) == expected["greedy"]
+    run = m.resume(shutil.copytree(FIXTURE, tmp_path / "run"), steps=230, quiet=True)
+    assert run.val_loss == pytest.approx(expected["val_loss_after_230_steps"], abs=1e-3)
+
+
+GOOD = (FIXTURE / "last.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        *[(GOOD[:size], "is truncated") for size in (0, 5, 100, len(GOOD) - 1)],
+        (b"PK\x03\x04 a zip of pickles", "not a minirnn checkpoint"),
+        (safetensors.numpy.save({"w": np.ones(2)}), "another program"),
+        (GOOD.replace(b'"version":"1"', b'"version":"2"'), "newer minirnn"),
+        (GOOD.replace(b"model/output.b", b"model/output.x"), "is damaged"),
+    ],
+    ids=lambda x: x if isinstance(x, str) else len(x),
+)
+def test_a_bad_checkpoint_gets_a_message_that_says_which_kind(data, message, tmp_path):
+    (tmp_path / "last.safetensors").write_bytes(data)
+    for call in m.load, m.resume:
+        with pytest.raises(m.InputError, match=message):
+            call(tmp_path)
+
+
+@given(st.integers(0, 8 + int.from_bytes(GOOD[:8], "little")), st.sampled_from(b'09"x-[\xff'))
+def test_a_damaged_header_opens_or_gets_a_message(tmp_path_factory, at, byte):
+    (path := tmp_path_factory.mktemp("damaged") / "x").write_bytes(
+        GOOD[:at] + bytes([byte]) + GOOD[at + 1 :]
+    )
+    try:
+        assert len(m.load(path).sample(length=3)) == 3
+    except m.InputError as error:
+        assert str(path) in str(error)

@@ -65,11 +65,13 @@ class CharRNN(nn.Module):
         return loss, tuple(s.detach() for s in state) if type(state) is tuple else state.detach()
 
 
-def training_step(shape: Shape, bfloat16: bool = False) -> Work:
-    model = CharRNN(shape)
+def training_step(
+    shape: Shape, bfloat16: bool = False, device: str = "cpu", capturable: bool = False
+) -> Work:
+    model = CharRNN(shape).to(device)
     params = list(model.parameters())
-    solver = torch.optim.RMSprop(params, LR, DECAY_RATE, EPS, foreach=True)
-    inputs, targets = map(torch.from_numpy, shape.tokens())
+    solver = torch.optim.RMSprop(params, LR, DECAY_RATE, EPS, foreach=True, capturable=capturable)
+    inputs, targets = (torch.tensor(ids, device=device) for ids in shape.tokens())
     state = None
 
     def step() -> None:

@@ -39,7 +39,7 @@ class CharRNN(Layer):
         if not widths or layers not in (None, len(widths)):
             raise ValueError(f"cannot make {layers} layers of width {hidden}")
         self.rng = rng = np.random.default_rng(seed)
-        self.embedding = Embedding(vocab_size, embed, seed=rng, dtype=dtype)
+        self.embedding = Embedding(vocab_size, embed, seed=rng, dtype=dtype, fused=fused)
         self.layers = [
             Recurrent(inputs, width, cell, seed=rng, dtype=dtype, fused=fused)
             for inputs, width in zip([embed, *widths], widths, strict=False)
@@ -94,7 +94,7 @@ class CharRNN(Layer):
 
     def reader(self) -> "FusedReader | PlainReader":
         """A function from one token to the logits of the next, which keeps its own state."""
-        if self.uses_kernels():
+        if self.fused:
             return FusedReader(self.embedding, self.layers, self.output)
         return PlainReader(self)
 

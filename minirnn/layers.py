@@ -8,11 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minirnn import backend
 from minirnn.backend import to_numpy, xp
 from minirnn.cells import Cell, lstm
 from minirnn.engine import Mat
-from minirnn.fuse.dense import linear, linear_cross_entropy, linear_losses
+from minirnn.fuse.dense import linear, linear_cross_entropy, linear_losses, look_up
 from minirnn.fuse.scan import scan
 from minirnn.ops import cross_entropy, log_softmax, row_pluck, split, stack, token_ids
 
@@ -39,7 +38,7 @@ def unroll(
 class Layer:
     """Anything with parameters: its Mats, and those of the layers that it holds."""
 
-    fused = True  # whether to use compiled kernels, where the backend has them
+    fused = True  # whether to use compiled kernels, or only the plain tape
 
     def params(self) -> dict[str, Mat]:
         """Every parameter, by a name such as "layers.0.Wh"."""
@@ -58,9 +57,6 @@ class Layer:
             visit(name, value)
         return found
 
-    def uses_kernels(self) -> bool:
-        return self.fused and backend.kernels() is not None
-
 
 def _uniform(rng: np.random.Generator, shape: tuple[int, int], bound: float, dtype: Any) -> Mat:
     return Mat(rng.uniform(-bound, bound, shape), dtype)
@@ -76,13 +72,20 @@ class Embedding(Layer):
     """A learned vector for each token: ids (...) give (..., size)."""
 
     def __init__(
-        self, vocab_size: int, size: int, *, seed: Seed = None, dtype: Any = "float32"
+        self,
+        vocab_size: int,
+        size: int,
+        *,
+        seed: Seed = None,
+        dtype: Any = "float32",
+        fused: bool = True,
     ) -> None:
         _check_sizes(vocab_size=vocab_size, size=size)
         self.W = Mat(np.random.default_rng(seed).standard_normal((vocab_size, size)), dtype)
+        self.fused = fused
 
     def __call__(self, tokens: Any) -> Mat:
-        return row_pluck(self.W, tokens)
+        return (look_up if self.fused else row_pluck)(self.W, tokens)
 
 
 class Linear(Layer):
@@ -103,17 +106,17 @@ class Linear(Layer):
         self.fused = fused
 
     def __call__(self, x: Mat) -> Mat:
-        return linear(x, self.W, self.b) if self.uses_kernels() else x @ self.W + self.b
+        return linear(x, self.W, self.b) if self.fused else x @ self.W + self.b
 
     def cross_entropy(self, x: Mat, targets: Any, mask: Any = None) -> Mat:
         """The loss of this layer's outputs, taken as logits."""
-        if self.uses_kernels():
+        if self.fused:
             return linear_cross_entropy(x, self.W, self.b, targets, mask)
         return cross_entropy(self(x), targets, mask)
 
     def losses(self, x: Mat, targets: Any) -> np.ndarray:
         """The loss for each target, as a host array."""
-        if self.uses_kernels():
+        if self.fused:
             return to_numpy(linear_losses(x.w, self.W.w, self.b.w, targets))
         ids = xp.asarray(token_ids(targets, len(self.b)))[..., None]
         return -to_numpy(xp.take_along_axis(log_softmax(self(x)).w, ids, -1))[..., 0]
@@ -147,7 +150,7 @@ class Recurrent(Layer):
     def __call__(self, xs: Mat, state: State | None = None) -> tuple[Mat, State]:
         if len(xs.shape) != 3:
             raise ValueError(f"a recurrent layer takes (time, batch, inputs), not {xs.shape}")
-        run = scan if self.uses_kernels() else unroll
+        run = scan if self.fused else unroll
         state = state or self.zero_state(xs.shape[1])
         return run(self.cell, xs, state, self.Wx, self.Wh, self.b, self.bh)
 
@@ -155,7 +158,7 @@ class Recurrent(Layer):
         """`self(embedding(tokens), state)`, with the work for a repeated token done once."""
         if np.ndim(tokens) != 2:
             raise ValueError(f"tokens must have shape (time, batch), not {np.shape(tokens)}")
-        if not self.uses_kernels():
+        if not self.fused:
             return self(embedding(tokens), state)
         table, state = embedding.W, state or self.zero_state(np.shape(tokens)[1])
         if len(table) > 256:  # most of a large vocabulary is absent from any one batch

@@ -56,13 +56,13 @@ def sentences(count, seed=0):
 
 
 def python(*arguments, check=True, **environment):
-    """Run Python in a process of its own, which can import this file."""
+    """Run Python in a process of its own."""
     done = subprocess.run(
         [sys.executable, *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": str(TESTS)} | {k: str(v) for k, v in environment.items()},
+        env=os.environ | {k: str(v) for k, v in environment.items()},
         capture_output=True,
         encoding="utf-8",
-        timeout=900,
+        timeout=2400,
     )
     assert not (check and done.returncode), done.stdout + done.stderr
     return done

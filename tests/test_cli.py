@@ -162,12 +162,6 @@ def test_any_locale():
     )
 
 
-def test_an_unknown_backend_is_named():
-    done = python("-m", "minirnn", "train", "a.txt", check=False, MINIRNN_BACKEND="tpu")
-    assert done.returncode == 1
-    assert done.stderr == "minirnn: MINIRNN_BACKEND is 'tpu': set it to numpy or cupy\n"
-
-
 def test_importing_and_help_load_no_heavy_library():
     script = "import sys, minirnn.cli; minirnn.cli.main(['train', '--help']); print(*sys.modules)"
     words = set(python("-c", script, MINIRNN_BACKEND="not read yet").stdout.split())

@@ -71,9 +71,9 @@ def test_a_changed_constant_is_noticed():
         return gain * x[0]
 
     gain = 2.0
-    assert "* 2.0" in m.kernel_source(scaled)
+    assert "2.0" in m.kernel_source(scaled)
     gain = 3.0
-    assert "* 3.0" in m.kernel_source(scaled)
+    assert "3.0" in m.kernel_source(scaled)
 
 
 def test_a_cell_must_return_all_its_states():

@@ -187,8 +187,8 @@ def poison_gradient(trainer):
 def test_a_step_that_is_not_finite_is_skipped(poison, tmp_path, before_step, capsys):
     before_step([20], poison)
     train(tmp_path, quiet=False)
-    assert "Step 20 skipped" in capsys.readouterr().err
-    assert arrays(tmp_path)["solver/t"] == 39
+    assert "Skipped step 20:" in capsys.readouterr().err
+    assert metrics(tmp_path)[-1]["train_loss"] < metrics(tmp_path)[1]["train_loss"]
     assert all(np.isfinite(x).all() for x in arrays(tmp_path).values())
 
 

@@ -30,13 +30,20 @@ def name() -> str:
 def _library() -> Any:
     if name() == "numpy":
         return np
-    advice = "or set MINIRNN_BACKEND to numpy"
+    advice = "or set MINIRNN_BACKEND to numpy (the backends are numpy and cupy)"
     try:
         import cupy
     except ImportError as error:
-        raise InputError(f"CuPy is not installed: install cupy-cuda12x, {advice}") from error
-    if not cupy.is_available():
-        raise InputError(f"CuPy finds no usable GPU: check the NVIDIA driver, {advice}")
+        raise InputError(
+            f"CuPy is not installed: install minirnn's cuda12 or cuda13 extra, {advice}"
+        ) from error
+    try:
+        if not cupy.is_available():
+            raise RuntimeError("no device or no driver")
+    except RuntimeError as error:  # CuPy's own errors are of this kind too
+        raise InputError(
+            f"CuPy finds no usable GPU ({error}): check nvidia-smi, {advice}"
+        ) from error
     return cupy
 
 
@@ -59,5 +66,5 @@ def to_numpy(array: Any) -> np.ndarray:
 
 @cache
 def kernels() -> Any:
-    """The module of compiled kernels, or None on a backend that has only the plain tape."""
-    return importlib.import_module("minirnn.backend.cpu") if name() == "numpy" else None
+    """The module of compiled kernels: `cpu` or `cuda`."""
+    return importlib.import_module("minirnn.backend." + ("cpu" if _library() is np else "cuda"))

@@ -36,9 +36,13 @@ class CellProgram:
         return 0 if self.dx == self.dr else self.gates
 
     @property
+    def gradient_slots(self) -> Names:
+        return self.dx[: self.dr_slot] + self.dr
+
+    @property
     def slots(self) -> int:
         """A token's row of H-wide slots holds x, then the saved values, then dx and dr."""
-        return max(len(self.saved), self.dr_slot + self.gates)
+        return max(len(self.saved), len(self.gradient_slots))
 
 
 @dataclass(frozen=True)
@@ -48,3 +52,8 @@ class UpdateProgram:
     lines: Names  # they read the arrays' elements a0, a1, ... and the numbers c0, c1, ...
     results: Names  # each array's new element: its old name if it does not change
     constants: int
+
+    @property
+    def changes(self) -> list[tuple[int, str]]:
+        """Which arrays change, and to what."""
+        return [(i, result) for i, result in enumerate(self.results) if result != f"a{i}"]

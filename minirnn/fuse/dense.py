@@ -1,4 +1,4 @@
-"""A linear layer, alone or with its softmax loss, as one op."""
+"""The layers without a state, each as one op: embedding, linear, and linear with its loss."""
 
 from functools import partial
 from typing import Any
@@ -8,14 +8,26 @@ import numpy as np
 from minirnn import backend
 from minirnn.backend import Array, xp
 from minirnn.engine import Result, op
-from minirnn.ops import loss_terms
+from minirnn.ops import loss_terms, token_ids
+
+
+@partial(op, fresh=True)
+def look_up(W: Array, tokens: Any) -> Result:
+    """row_pluck, with a gradient that is quick, and that adds in the same order every time."""
+    ids = xp.asarray(token_ids(tokens, len(W)))
+
+    def backward(dy: Array) -> Array:
+        rows = xp.ascontiguousarray(dy).reshape(ids.size, -1)
+        return backend.kernels().sum_rows(rows, ids.ravel(), len(W))
+
+    return W[ids], backward
 
 
 def _operands(x: Array, W: Array, b: Array) -> tuple[Array, Array, Array]:
     """Checked, in one precision, and with x as rows."""
     if W.ndim != 2 or x.shape[-1:] + b.shape != W.shape or 0 in x.shape + W.shape:
         raise ValueError("they must be (..., D), (D, N) and (N,), with no axis of length 0")
-    dtype = np.result_type(x, W, b)
+    dtype = np.result_type(x.dtype, W.dtype, b.dtype)
     x, W, b = (xp.ascontiguousarray(array, dtype) for array in (x, W, b))
     return x.reshape(-1, len(W)), W, b
 

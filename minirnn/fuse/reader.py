@@ -19,7 +19,7 @@ class FusedReader:
 
     def __init__(self, embedding: Any, layers: Sequence[Any], output: Any) -> None:
         k = backend.kernels()
-        dtype = np.result_type(embedding.W.w, output.W.w, *(layer.Wh.w for layer in layers))
+        dtype = output.W.w.dtype
 
         def copy(mat: Any) -> Any:
             return xp.array(mat.w, dtype, order="C")

@@ -61,7 +61,7 @@ def fused_scan(
     _check(cell, xs, ids, (Wx, Wh, b, bh), state)
     k = backend.kernels()
     bh = b if bh is None else bh  # never read, but the kernel wants an array
-    dtype = np.result_type(xs, Wx, Wh, b, bh, *state)
+    dtype = np.result_type(*{x.dtype for x in (xs, Wx, Wh, b, bh, *state)})
     xs, Wx, Wh, b, bh = (xp.ascontiguousarray(x, dtype) for x in (xs, Wx, Wh, b, bh))
     (T, B), (H, GH) = xs.shape[:2] if ids is None else ids.shape, Wh.shape
     inputs = xs.reshape(-1, len(Wx))
@@ -69,7 +69,8 @@ def fused_scan(
     z = k.empty((T, B, cell.slots * H), dtype)
     slots = z.reshape(T * B, -1)
     states = k.empty((len(state), T + 1, B, H), dtype)
-    states[:, 0] = state
+    for s, start in enumerate(state):
+        states[s, 0] = start
     # The input's part of every step, in one large product: no step has to wait for it.
     if ids is None:
         k.product(inputs, Wx, slots[:, :GH])
@@ -79,7 +80,7 @@ def fused_scan(
     k.prepared_scan(cell, z, states, table, rows, b, k.Packed(Wh), bh)()
 
     def backward(dhs: Array, *dfinal: Array) -> tuple[Array, ...]:
-        dstate = xp.array(dfinal)
+        dstate = xp.concatenate(dfinal).reshape(-1, B, H)
         k.scan_backward(cell, z, states, xp.ascontiguousarray(dhs), dstate, k.Packed(Wh.T))
         # The weights' gradients also wait for one large product each.
         dx, dr = slots[:, :GH], slots[:, cell.dr_slot * H :][:, :GH]

@@ -1,4 +1,4 @@
-"""Whole-array work for solvers, in one pass over memory where the backend has kernels."""
+"""Whole-array work for solvers, in one pass over memory."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,28 +8,23 @@ from minirnn.backend import Array, threads
 from minirnn.fuse.trace import trace_update
 
 
-def measure(gradients: Sequence[Array], limit: float) -> tuple[float, float]:
-    """The sum of the squares of all elements, and how many are larger in size than `limit`."""
-    if kernels := backend.kernels():
-        return kernels.measure(gradients, limit)
-    squares = sum((g * g).sum() for g in gradients)
-    return float(squares), float(sum((abs(g) > limit).sum() for g in gradients))
-
-
-def apply_pointwise(rule: Callable[..., None], groups: Sequence[Sequence[Array]]) -> None:
+def apply_pointwise(
+    rule: Callable[..., None], groups: Sequence[Sequence[Array]], only_if: Array = True
+) -> None:
     """Call `rule(*arrays)` for each group, to change the arrays in place.
 
     The rule is traced anew each time, which takes microseconds, so it may compute with Python
     numbers and branch on them as it likes. Only a change in the traced text compiles a new kernel.
+    `only_if` may be a flag on the GPU: the kernel reads it, so the host need not wait for it.
     """
-    kernels, fit = backend.kernels(), []
+    fit = []
     for arrays in groups:
-        if kernels and _alike(arrays):
+        if _alike(arrays):
             fit.append(arrays)
-        else:
+        elif only_if:
             rule(*arrays)
     if fit:
-        kernels.update(*trace_update(rule, len(fit[0])), fit)
+        backend.kernels().apply_rule(*trace_update(rule, len(fit[0])), fit, only_if)
 
 
 def side_by_side(task: Callable[..., None], jobs: Sequence[tuple[Any, ...]], work: float) -> None:

@@ -3,24 +3,40 @@
 import logging
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from minirnn import backend
 from minirnn.backend import Array, to_numpy, xp
 from minirnn.engine import Mat
-from minirnn.fuse.update import apply_pointwise, measure
+from minirnn.fuse.update import apply_pointwise
 
 Slots: TypeAlias = dict[str, Array]  # what a solver remembers about one parameter
 
 
-class Stats(NamedTuple):
-    """What happened in one step."""
+class Stats:
+    """What happened in one step. On a GPU, the numbers are fetched only when they are read."""
 
-    lr: float  # the rate, after the schedule
-    grad_norm: float  # over all parameters, before clipping
-    ratio_clipped: float  # the share of all elements that were beyond `clip`
-    skipped: bool  # the gradient was not finite, so nothing was changed
+    def __init__(self, lr: float, norm: Array, beyond: Array, elements: int) -> None:
+        self.lr = lr  # after the schedule
+        self.finite = np.isfinite(norm)  # this stays on the device
+        self._norm, self._beyond, self._elements = norm, beyond, elements
+
+    @property
+    def grad_norm(self) -> float:
+        """Over all parameters, before clipping."""
+        return float(self._norm)
+
+    @property
+    def ratio_clipped(self) -> float:
+        """The share of all elements that were beyond `clip`."""
+        return float(self._beyond) / self._elements
+
+    @property
+    def skipped(self) -> bool:
+        """The gradient was not finite, so no weight and no slot was changed."""
+        return not self.finite
 
 
 class Solver:
@@ -35,6 +51,7 @@ class Solver:
     slots: tuple[str, ...] = ()  # arrays shaped like the parameter, which start at zero
     pointwise = False  # promises that `update` treats each element alone, so it can be compiled
     rescale_grad = 1.0
+    warns = True  # whether a skipped step is logged
 
     def __init__(
         self,
@@ -47,6 +64,8 @@ class Solver:
         schedule: Callable[[int], float] | None = None,
     ) -> None:
         check_range(math.inf, lr=lr, clip=clip, clip_norm=clip_norm, weight_decay=weight_decay)
+        if not params:
+            raise ValueError("a solver needs at least one parameter")
         # A parameter that is shared under two names must still move only once.
         self.params = dict({id(p): (name, p) for name, p in params.items()}.values())
         self.lr, self.clip, self.clip_norm = lr, clip, clip_norm
@@ -66,51 +85,59 @@ class Solver:
 
     def step(self) -> Stats:
         """Update every parameter from its `dw`, and clear the gradients."""
-        gradients = [p.dw for p in self.params.values()]
-        scale, limit = self.rescale_grad, self.clip or math.inf
-        squares, beyond = measure(gradients, limit / scale)
-        norm = scale * math.sqrt(squares)
-        lr = float(self.lr * (self.schedule(self.t + 1) if self.schedule else 1))
-        if math.isfinite(norm):
-            if self.clip_norm and norm > self.clip_norm:
-                scale *= self.clip_norm / norm
-                beyond = beyond and measure(gradients, limit / scale)[1]
-            self.t += 1
-            self.apply(scale, lr)
-        else:
+        self.t += 1
+        lr = float(self.lr * (self.schedule(self.t) if self.schedule else 1))
+        gradients, measure = [p.dw for p in self.params.values()], backend.kernels().measure
+        limit = (self.clip or math.inf) / self.rescale_grad
+        squares, beyond = measure(gradients, limit)
+        norm = self.rescale_grad * squares**0.5
+        if self.clip_norm:
+            scale = self.clip_norm / np.maximum(norm, self.clip_norm)
+            with np.errstate(invalid="ignore"):
+                for g in gradients:
+                    g *= scale.astype(g.dtype)
+            beyond = measure(gradients, limit)[1] if self.clip else beyond
+
+        stats = Stats(lr, norm, beyond, sum(g.size for g in gradients))
+        self.apply(lr, stats.finite)
+        if self.warns and backend.name() == "numpy" and stats.skipped:  # a GPU would have to wait
             logging.getLogger("minirnn").warning("Skipped a step: its gradient is not finite.")
         for p in self.params.values():
             p.zero_grad()
-        return Stats(lr, norm, beyond / sum(g.size for g in gradients), not math.isfinite(norm))
+        return stats
 
-    def apply(self, scale: float, lr: float) -> None:
+    def apply(self, lr: float, finite: Array) -> None:
+        """Move every parameter, if the gradient is finite."""
+
         def rule(w: Array, g: Array, *slots: Array) -> None:
             state = dict(zip(self.slots, slots, strict=True))
-            self.move(w, g, state, scale, lr)
+            self.move(w, g, state, lr)
             # The rule may have put other arrays in the slots.
-            replaced = [
-                (a, b.copy()) for a, b in zip(slots, state.values(), strict=True) if a is not b
-            ]
-            for slot, value in replaced:
+            now = zip(slots, state.values(), strict=True)
+            for slot, value in [(old, new.copy()) for old, new in now if new is not old]:
                 slot[...] = value
 
         if self.pointwise:
             arrays = [(p.w, p.dw, *self.state[name].values()) for name, p in self.params.items()]
-            apply_pointwise(rule, arrays)
-        else:
+            apply_pointwise(rule, arrays, only_if=finite)
+        elif finite:
             for name, p in self.params.items():
-                self.move(p.w, p.dw, self.state[name], scale, lr)
+                self.move(p.w, p.dw, self.state[name], lr)
 
-    def move(self, w: Array, g: Array, state: Slots, scale: float, lr: float) -> None:
+    def move(self, w: Array, g: Array, state: Slots, lr: float) -> None:
         """One parameter's whole step."""
-        if scale != 1 or self.clip_norm:
-            g = g * scale
-        self.observe(g, state)
-        if self.clip:
-            g = g.clip(-self.clip, self.clip)
+        self.decay(w, lr)
+        self.update(w, self.clipped(g, state), state, lr)
+
+    def decay(self, w: Array, lr: float) -> None:
         if self.weight_decay:
             w *= 1 - lr * self.weight_decay
-        self.update(w, g, state, lr)
+
+    def clipped(self, g: Array, state: Slots) -> Array:
+        if self.rescale_grad != 1:
+            g = g * self.rescale_grad
+        self.observe(g, state)
+        return g.clip(-self.clip, self.clip) if self.clip else g
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """A copy of the state, as host arrays named "t" and "parameter/slot"."""

@@ -25,10 +25,11 @@ class Blocks:
             x = padded
         k = len(self.block)
         x = x.reshape([size for pair in zip(self.grid, self.block, strict=True) for size in pair])
-        return x.transpose(*range(0, 2 * k, 2), *range(1, 2 * k, 2)).reshape(self.shape)
+        x = x.transpose(*range(0, 2 * k, 2), *range(1, 2 * k, 2))
+        return xp.ascontiguousarray(x).reshape(self.shape)
 
     def join(self, stack: Array) -> Array:
         k = len(self.block)
         x = stack.reshape(self.grid + self.block)
         x = x.transpose([axis for i in range(k) for axis in (i, k + i)])
-        return x.reshape(self._padded)[self._used].reshape(self.whole)
+        return xp.ascontiguousarray(x.reshape(self._padded)[self._used]).reshape(self.whole)

@@ -14,7 +14,9 @@ def eigen_root(S: Array, ridge: Array, exponent: float) -> Array:
     """S = Q·diag(λ)·Qᵀ, so a power of S is that power of each eigenvalue λ."""
     eigenvalues, Q = xp.linalg.eigh(S)
     powers = (np.maximum(eigenvalues, 0) + ridge[:, None]) ** exponent
-    return (Q * powers[:, None, :]) @ Q.swapaxes(1, 2)
+    # On a GPU, a decomposition that fails returns wrong numbers and no error. Its root is NaN here.
+    error = _norm((Q * eigenvalues[:, None, :]) @ Q.swapaxes(1, 2) - S)
+    return np.where(error <= 1e-5 * _norm(S), (Q * powers[:, None, :]) @ Q.swapaxes(1, 2), np.nan)
 
 
 def iterative_root(S: Array, ridge: Array, exponent: float) -> Array:
@@ -60,7 +62,9 @@ def _inverse_root(R: Array, p: int) -> Array:
     for _ in range(MOST_ITERATIONS):
         gap = identity - N
         T = identity + gap / p
-        X, N = X @ T, xp.linalg.matrix_power(T, p) @ N
+        X = X @ T
+        for _ in range(p):
+            N = T @ N
         if not abs(gap).max() > 1e-7:
             break
     return X

@@ -133,29 +133,37 @@ class Shampoo(Solver):
                 state[f"P{i}"] = xp.tile(xp.eye(d, dtype=w.dtype), (count, 1, 1))
         return state
 
-    def apply(self, scale: float, lr: float) -> None:
-        jobs = [(p.w, p.dw, self.state[name], scale, lr) for name, p in self.params.items()]
+    def apply(self, lr: float, finite: Array) -> None:
+        self._finite = finite
+        jobs = [(p.w, p.dw, self.state[name], lr) for name, p in self.params.items()]
         jobs.sort(key=lambda job: -job[0].size)  # the small ones fill the gaps at the end
         with np.errstate(all="ignore"):  # statistics that overflow are dealt with below
             side_by_side(self.move, jobs, work=100 * sum(job[0].size for job in jobs))
 
-    def update(self, w: Array, g: Array, state: Slots, lr: float) -> None:
+    def move(self, w: Array, g: Array, state: Slots, lr: float) -> None:
         blocks = Blocks(w.shape, self.block)
-        g = blocks.cut(g)  # (blocks, d₁, ..., dₖ) from here on
+        g = blocks.cut(self.clipped(g, state))  # (blocks, d₁, ..., dₖ) from here on
         if self.graft:
-            adam = xp.empty(g.shape, g.dtype)
-            apply_pointwise(self._adam_step, [(g, state["m"], state["v"], adam)])
+            step = adam = xp.empty(g.shape, g.dtype)
+            self._change(self._adam_step, g, state["m"], state["v"], adam)
         else:
-            self._add_momentum(g, state["m"])
-
-        if "S0" not in state:
-            step = lr * adam
-        else:
+            self._change(self._add_momentum, g, state["m"])
+        if "S0" in state:
             step = state["m"]
             for i in range(g.ndim - 1):
                 step = self._precondition(step, g, state, i)
-            step *= lr * _ratio_of_lengths(adam, step) if self.graft else lr
-        w -= blocks.join(step)
+            if self.graft:
+                step *= _ratio_of_lengths(adam, step)
+
+        def descend(w: Array, step: Array) -> None:
+            self.decay(w, lr)
+            w -= lr * step
+
+        self._change(descend, w, blocks.join(step))
+
+    def _change(self, rule: Callable[..., None], *arrays: Array) -> None:
+        """Weights and averages change only through this, which a GPU can skip by itself."""
+        apply_pointwise(rule, [arrays], only_if=self._finite)
 
     def _add_momentum(self, g: Array, m: Array) -> None:
         beta, gamma = self._now(self.momentum), self.momentum_weight
@@ -179,13 +187,15 @@ class Shampoo(Solver):
         early = self.warm_start and self.t < self._now(self.roots_every)
         rows = step.reshape(count, d, -1).swapaxes(1, 2)
 
+        def accumulate(S: Array, new: Array) -> None:
+            S[...] = a * S + b * (1 if P is None else self._now(self.stats_every)) * new
+
         if P is None or early or self._due(self.stats_every):
             F = xp.moveaxis(g, i + 1, 1).reshape(count, d, -1)
-            S *= a
             if P is None:
-                S += b * (F * F).sum(2) / (d if k > 1 else 1)
+                self._change(accumulate, S, (F * F).sum(2) / (d if k > 1 else 1))
             else:
-                S += b * self._now(self.stats_every) * (F @ F.swapaxes(1, 2))
+                self._change(accumulate, S, F @ F.swapaxes(1, 2))
         if P is None:
             S[...] = np.where(np.isfinite(S), S, 0)
             result = rows * np.where(S > 0, S**exponent, 0)[:, None, :]

@@ -57,12 +57,12 @@ class Loop:
         began = time.monotonic() - progress.seconds
         with _caught_signals() as caught, self.display.bar(progress.step, recipe.steps):
             try:
-                while progress.step < recipe.steps and not caught:
-                    stats = self.trainer.step()
+                stopping = False
+                while progress.step < recipe.steps and not stopping:
+                    self.trainer.step()
                     progress.seconds = time.monotonic() - began
-                    self._after_step(stats)
-                if caught and self.saved_step < progress.step and not progress.skipped_in_a_row:
-                    self.save()
+                    stopping = bool(caught)
+                    self._after_step(stopping)
             except FloatingPointError as error:
                 raise Diverged(
                     f"training diverged at step {progress.step}: {error}. {self.folder.path} keeps "
@@ -73,23 +73,28 @@ class Loop:
             command = quote(["minirnn", "train", "--resume", str(self.folder.path)])
             raise Interrupted(f"Saved step {self.saved_step}. To go on: {command}", caught[0])
 
-    def _after_step(self, stats: Stats | None) -> None:
+    def _after_step(self, stopping: bool) -> None:
         step, recipe = self.progress.step, self.recipe
         last = step == recipe.steps
-        if stats is None:
-            self.display.say(f"Step {step} skipped: its loss or gradient is not finite.")
-            skipped = self.progress.skipped_in_a_row
-            if skipped >= PATIENCE or (last and skipped > 1):
-                raise FloatingPointError(f"{skipped} steps in a row were not finite")
-            if not last:
-                return  # the weights are suspect until a step succeeds, so save nothing
         evaluate = last or step % recipe.eval_every == 0
-        if evaluate or step % LOG_EVERY == 0:
-            self._log(stats, evaluate)
-        if evaluate or time.monotonic() - self.saved_at >= recipe.save_every:
+        log = evaluate or step % LOG_EVERY == 0
+        save = evaluate or stopping or time.monotonic() - self.saved_at >= recipe.save_every
+        if not (log or save):
+            return
+
+        stats, skipped = self.trainer.settle()
+        if skipped:
+            steps = "s" * (len(skipped) > 1) + " " + ", ".join(map(str, skipped))
+            self.display.say(f"Skipped step{steps}: the loss or the gradient was not finite.")
+        if (in_a_row := self.progress.skipped_in_a_row) >= (2 if last else PATIENCE):
+            raise FloatingPointError(f"{in_a_row} steps in a row were not finite")
+        trusted = last or not in_a_row  # the weights are suspect until a step succeeds
+        if log:
+            self._log(stats, evaluate and trusted)
+        if save and trusted:
             self.save()
 
-    def _log(self, stats: Stats | None, evaluate: bool) -> None:
+    def _log(self, stats: Stats, evaluate: bool) -> None:
         progress, losses = self.progress, self.progress.recent_losses
         record: dict[str, Any] = {"step": progress.step, "seconds": round(progress.seconds, 3)}
         if losses:
@@ -97,7 +102,7 @@ class Loop:
             speed = progress.characters / max(progress.seconds, 1e-3)
             self.display.advance(progress.step, fmean(losses), speed)
             losses.clear()
-        if stats:
+        if not stats.skipped:
             record |= {"lr": stats.lr, "grad_norm": stats.grad_norm}
         if evaluate:
             with np.errstate(all="ignore"):

@@ -20,7 +20,7 @@ SOLVERS: dict[str, tuple[type[Solver], dict[str, Any]]] = {
     "shampoo": (Shampoo, {"lr": 0.02, "weight_decay": 0.1}),
     "adam": (Adam, {"lr": 0.02, "weight_decay": 0.1, "beta1": 0.0, "beta2": 0.99}),
     "rmsprop": (RMSprop, {"lr": 0.02, "weight_decay": 0.1, "decay_rate": 0.99}),
-    "nag": (NAG, {"lr": 2.0, "weight_decay": 1e-4, "momentum": 0.9, "clip_norm": 0.25}),
+    "nag": (NAG, {"lr": 3.0, "weight_decay": 1.5e-4, "momentum": 0.95, "clip_norm": 0.25}),
 }
 # Without gates to hold it steady, a cell needs smaller steps.
 RATE_FACTOR = {"lstm": 1.0, "gru": 0.5, "rnn": 0.25, "relu_rnn": 0.25}

@@ -1,12 +1,11 @@
 """All that changes during a run, and the step that changes it."""
 
-import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from minirnn.backend import to_numpy, xp
+from minirnn.backend import Array, to_numpy, xp
 from minirnn.engine import Graph, Mat
 from minirnn.layers import State
 from minirnn.solvers.base import Stats
@@ -32,6 +31,7 @@ class Trainer:
         self.network = model.network
         self.network.dropout = recipe.dropout
         self.solver = recipe.make_solver(self.network.params())
+        self.solver.warns = False  # the loop says so, with the step
         self.batches = (
             LineBatches(corpus.train, recipe.batch, recipe.seq, recipe.seed)
             if corpus.lines
@@ -39,31 +39,43 @@ class Trainer:
         )
         self.state = self._zero_state()
         self.progress = Progress()
+        self._unsettled: list[tuple[int, Array, Stats]] = []
 
     def _zero_state(self) -> list[State]:
         return [layer.zero_state(self.recipe.batch) for layer in self.network.layers]
 
-    def step(self) -> Stats | None:
-        """Train on the next batch. None means it was skipped: something in it was not finite."""
+    def step(self) -> None:
+        """Train on the next batch, without waiting for a GPU. `settle` finds out how it went."""
         inputs, targets, mask, fresh = next(self.batches)
-        carried = xp.asarray(~fresh[:, None])
-        state = [tuple(Mat.wrap(mat.w * carried) for mat in layer) for layer in self.state]
-        progress, stats = self.progress, None
         with np.errstate(all="ignore"):
+            carried = xp.asarray(~fresh[:, None])
+            state = [tuple(Mat.wrap(mat.w * carried) for mat in layer) for layer in self.state]
             with Graph() as graph:
                 loss, state = self.network.loss(inputs, targets, state, mask)
-            if math.isfinite(float(loss)):
-                graph.backward(loss)
-                stats = self.solver.step()
-        progress.step += 1
-        if stats is None or stats.skipped:
-            progress.skipped_in_a_row += 1
-            self.state = self._zero_state()  # the state may be what went wrong
-            return None
-        self.state, progress.skipped_in_a_row = state, 0
-        progress.characters += targets.size if mask is None else int(mask.sum())
-        progress.recent_losses.append(float(loss))
-        return stats
+            graph.backward(loss)
+            bias_gradient = self.network.output.b.dw
+            bias_gradient += 0 * loss.w  # NaN unless the loss is finite, and then the solver skips
+            stats = self.solver.step()
+        # After a skipped step the state starts afresh, since it may be what went wrong.
+        self.state = [
+            tuple(Mat.wrap(np.where(stats.finite, mat.w, 0)) for mat in layer) for layer in state
+        ]
+        self.progress.step += 1
+        self.progress.characters += targets.size if mask is None else int(mask.sum())
+        self._unsettled.append((self.progress.step, loss.w, stats))
+
+    def settle(self) -> tuple[Stats, list[int]]:
+        """Read the results of the steps since the last call: the last's, and which were skipped."""
+        progress, skipped = self.progress, []
+        for step, loss, stats in self._unsettled:
+            if stats.skipped:
+                skipped.append(step)
+                progress.skipped_in_a_row += 1
+            else:
+                progress.recent_losses.append(float(loss))
+                progress.skipped_in_a_row = 0
+        self._unsettled.clear()
+        return stats, skipped
 
     def _carried(self) -> dict[str, Mat]:
         names = self.network.cell.states

@@ -16,7 +16,7 @@ import numpy as np
 from minirnn.backend import threads
 from minirnn.backend.cpu.compiler import generated
 from minirnn.backend.cpu.memory import empty
-from minirnn.backend.cpu.product import Packed
+from minirnn.backend.cpu.products import Packed
 from minirnn.backend.program import CellProgram
 
 FORWARD = """\
@@ -87,7 +87,7 @@ def _backward_lines(cell: CellProgram) -> Iterable[str]:
     for s in range(len(cell.new_state)):
         yield f"prefetch(states, ({s}, t, b + 2, j))"
     yield "prefetch(dhs, (t, b + 2, j))"
-    for slot, name in enumerate(cell.dx[: cell.dr_slot] + cell.dr):
+    for slot, name in enumerate(cell.gradient_slots):
         yield f"store(z, (t, b, {slot} * H + j), n, {name})"
     for s, name in enumerate(cell.dstate):
         yield f"store(dstate, ({s}, b, j), n, {name})"

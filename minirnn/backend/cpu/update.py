@@ -45,20 +45,21 @@ def _compiled(rule: UpdateProgram, dtype: np.dtype[Any]) -> Any:
         "    for j in range(first, last, lanes(array0)):",
         *(f"        a{i} = load(array{i}, (j,), last - j)" for i in arrays),
         *(f"        {line}" for line in rule.lines),
-        *(
-            f"        store(array{i}, (j,), last - j, {result})"
-            for i, result in enumerate(rule.results)
-            if result != f"a{i}"
-        ),
+        *(f"        store(array{i}, (j,), last - j, {result})" for i, result in rule.changes),
     ]
     signature = "real[::1], " * len(arrays) + "float64[::1], int64, int64"
     return generated("\n".join(lines) + "\n", signature, dtype)
 
 
-def update(
-    rule: UpdateProgram, constants: list[float], groups: Sequence[Sequence[np.ndarray]]
+def apply_rule(
+    rule: UpdateProgram,
+    constants: list[float],
+    groups: Sequence[Sequence[np.ndarray]],
+    only_if: Any,
 ) -> None:
     """Apply the rule to each group of arrays. A group is contiguous, of one shape and one type."""
+    if not only_if:
+        return
     numbers = np.array(constants, np.float64)
     compiled = {dtype: _compiled(rule, dtype) for dtype in {arrays[0].dtype for arrays in groups}}
     for arrays in groups:

@@ -1,0 +1,49 @@
+"""What the stand-in offers, with the keywords that each name accepts."""
+
+FUNCTIONS = {
+    "arange": ("dtype",),
+    "ascontiguousarray": ("dtype",),
+    "broadcast_to": (),
+    "concatenate": ("axis",),
+    "copyto": (),
+    "eye": ("dtype",),
+    "moveaxis": (),
+    "ones_like": (),
+    "shape": (),
+    "split": ("axis",),
+    "stack": ("axis",),
+    "take_along_axis": ("axis",),
+    "tile": (),
+    "where": (),
+    "zeros": ("dtype",),
+    "zeros_like": ("order",),
+}
+TAKE_NO_ARRAY = {"arange", "eye", "zeros"}
+
+METHODS = {
+    "all": ("axis",),
+    "any": ("axis",),
+    "argmin": (),
+    "astype": ("order", "copy"),
+    "clip": (),
+    "copy": (),
+    "dot": ("out",),
+    "max": ("axis", "keepdims"),
+    "ravel": (),
+    "reshape": (),
+    "squeeze": ("axis",),
+    "sum": ("axis", "keepdims"),
+    "swapaxes": (),
+    "trace": (),
+    "transpose": (),
+}
+ATTRIBUTES = ("T", "dtype", "flags", "itemsize", "ndim", "shape", "size")
+
+UFUNCS = (
+    *("add", "subtract", "multiply", "divide", "negative", "power", "matmul", "absolute", "sign"),
+    *("greater", "greater_equal", "less", "less_equal", "equal", "not_equal", "bitwise_and"),
+    *("maximum", "minimum", "isnan", "isfinite", "hypot", "arctan"),
+    *("tanh", "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos"),
+)
+
+LIMITS = "MaxThreadsPerBlock", "MaxRegistersPerBlock", "MaxSharedMemoryPerBlockOptin"

@@ -28,28 +28,38 @@ from minirnn.solvers import NAG, Adam, RMSprop, Shampoo, Solver, WarmupDecay
 from minirnn.text.batches import LineBatches, StreamBatches
 from minirnn.text.corpus import Corpus
 from minirnn.text.model import TextModel
+from minirnn.text.ngrams import ngram_losses
 from minirnn.text.reading import read_text
 from minirnn.text.scoring import validation_loss
 from minirnn.text.vocabulary import Vocabulary
+from minirnn.viz import signals
+from minirnn.viz.probe import clamp, probe
 
-# The trainer brings in several libraries, so it is imported when it is first used.
+# These bring in several libraries, so they are imported when they are first used.
 if TYPE_CHECKING:
+    from minirnn.runs import resume, train
     from minirnn.training.loading import load
     from minirnn.training.recurrentjs import export_recurrentjs
-    from minirnn.training.start import resume, train
+    from minirnn.viz.curves import plot, save_plot
+    from minirnn.viz.report import report
+    from minirnn.viz.tape import draw_tape
 
 _LATER = {
-    "train": "start",
-    "resume": "start",
-    "load": "loading",
-    "export_recurrentjs": "recurrentjs",
+    "train": "runs",
+    "resume": "runs",
+    "load": "training.loading",
+    "export_recurrentjs": "training.recurrentjs",
+    "plot": "viz.curves",
+    "save_plot": "viz.curves",
+    "report": "viz.report",
+    "draw_tape": "viz.tape",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _LATER:
         raise AttributeError(f"module 'minirnn' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"minirnn.training.{_LATER[name]}"), name)
+    return getattr(importlib.import_module(f"minirnn.{_LATER[name]}"), name)
 
 
 __all__ = [
@@ -76,8 +86,10 @@ __all__ = [
     "Vocabulary",
     "WarmupDecay",
     "cell",
+    "clamp",
     "concatenate",
     "cross_entropy",
+    "draw_tape",
     "dropout",
     "exp",
     "export_recurrentjs",
@@ -89,17 +101,23 @@ __all__ = [
     "log",
     "log_softmax",
     "lstm",
+    "ngram_losses",
     "op",
+    "plot",
     "pointwise",
+    "probe",
     "read_text",
     "relu",
     "relu_rnn",
+    "report",
     "resume",
     "rnn",
     "row_pluck",
+    "save_plot",
     "scan",
     "set_threads",
     "sigmoid",
+    "signals",
     "softmax",
     "split",
     "sqrt",

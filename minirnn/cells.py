@@ -21,7 +21,7 @@ Mats: TypeAlias = Sequence[Mat]
 Equations: TypeAlias = Callable[[Mats, Mats, Mats], Mats | Mat]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Cell:
     """A cell's equations, and what a layer must know to make its parameters."""
 
@@ -33,6 +33,9 @@ class Cell:
     @property
     def name(self) -> str:
         return self.equations.__name__
+
+    def __repr__(self) -> str:
+        return f"Cell({self.name}, gates={self.gates}, states={self.states})"
 
     def __call__(self, x: Mats, r: Mats, state: Mats) -> tuple[Mat, ...]:
         new = self.equations(x, r, state)

@@ -136,6 +136,40 @@ def score(
 
 
 @app.command
+def plot(
+    *runs: Path,
+    out: Path = Path("loss.png"),
+    x: Literal["step", "seconds"] = "step",
+    also: tuple[Literal["lr", "grad_norm", "ratio_clipped"], ...] = (),
+    smooth: float = 0.7,
+) -> None:
+    """Plot the losses of runs, finished or not.
+
+    Args:
+        runs: Run folders.
+        out: A .png or .svg file.
+        x: What to plot against.
+        also: Add a panel for this; may be given several times.
+        smooth: How much to smooth the training loss: 0 for not at all, up to below 1.
+    """
+    if not runs:
+        raise InputError("name a run to plot: minirnn plot RUN")
+    minirnn.save_plot(runs, out, x=x, also=also, smooth=smooth)
+    write(f"{out}\n")
+
+
+@app.command
+def report(run: Path, /, *, out: Path | None = None) -> None:
+    """Write an HTML page with a run's curves and samples, and a view inside its network.
+
+    Args:
+        run: A run folder.
+        out: The page; report.html in the run's folder if not given.
+    """
+    write(f"{minirnn.report(run, out)}\n")
+
+
+@app.command
 def export(run: Path, /, *, out: Path, format: Literal["recurrentjs"] = "recurrentjs") -> None:
     """Write a model of lines as the JSON that the recurrentjs demo loads.
 

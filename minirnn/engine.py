@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from minirnn.backend import Array, xp
+from minirnn.backend import Array, to_numpy, xp
 
 Result: TypeAlias = tuple[Any, Callable[..., Any]]  # an op's value and its backward function
 Axis: TypeAlias = int | tuple[int, ...] | None
@@ -68,7 +68,12 @@ class Mat:
         return self.w.shape
 
     def __repr__(self) -> str:
-        return f"Mat({self.w!r})"
+        arrays = {"w": self.w} if self._dw is None else {"w": self.w, "dw": self._dw}
+        shown = [
+            f"\n{name:>3}=" + np.array2string(to_numpy(x), precision=4, threshold=60, prefix="    ")
+            for name, x in arrays.items()
+        ]
+        return f"Mat {self.shape} {self.w.dtype}" + "".join(shown)
 
     def __float__(self) -> float:
         return float(self.w.item())
@@ -135,7 +140,7 @@ class Mat:
         return index(self, key)
 
     def sum(self, axis: Axis = None, keepdims: bool = False) -> Mat:
-        return total(self, axis, keepdims)
+        return sum_over(self, axis, keepdims)
 
     def mean(self, axis: Axis = None, keepdims: bool = False) -> Mat:
         summed = self.sum(axis, keepdims)
@@ -186,6 +191,10 @@ class Graph:
         self.tape: list[Record] = []
         self.find_nan = find_nan
         self._played = False
+
+    def __repr__(self) -> str:
+        names = [record.name for record in self.tape[:12]] + ["..."] * (len(self.tape) > 12)
+        return f"Graph({len(self.tape)} ops: {', '.join(names)})"
 
     def __enter__(self) -> Graph:
         self._token = _current.set(self)
@@ -319,7 +328,7 @@ def matmul(a: Array, b: Array) -> Result:
 
 
 @op
-def total(x: Array, axis: Axis, keepdims: bool) -> Result:
+def sum_over(x: Array, axis: Axis, keepdims: bool) -> Result:
     y = x.sum(axis, keepdims=True)
     value = y if keepdims else y.squeeze(axis)
     return value, lambda dy: xp.broadcast_to(dy.reshape(y.shape), x.shape)

@@ -57,6 +57,13 @@ class Layer:
             visit(name, value)
         return found
 
+    def __repr__(self) -> str:
+        params = self.params()
+        kind = f" ({cell.name})" if (cell := getattr(self, "cell", None)) else ""
+        rows = [f"\n  {name:<{max(map(len, params))}}  {p.shape}" for name, p in params.items()]
+        count = sum(p.w.size for p in params.values())
+        return f"{type(self).__name__}{kind} with {count:,} parameters" + "".join(rows)
+
 
 def _uniform(rng: np.random.Generator, shape: tuple[int, int], bound: float, dtype: Any) -> Mat:
     return Mat(rng.uniform(-bound, bound, shape), dtype)

@@ -59,6 +59,7 @@ def test_every_solver_and_cell_learns_at_its_default_rate(solver, cell, tmp_path
 def test_a_run_leaves_its_metrics_and_only_the_best_and_last_checkpoints(tmp_path):
     run = train(tmp_path, sentences(6), steps=155, hidden=48, eval_every=20, val=0.4)
     kept = {"best.safetensors", "last.safetensors", "metrics.jsonl", "text.txt"}
+    kept |= {"loss.png", "notes.json", "samples.jsonl"}
     assert {path.name for path in tmp_path.glob("[!.]*")} == kept
     records = metrics(tmp_path)
     assert [record["step"] for record in records] == [*range(10, 151, 10), 155]

@@ -1,5 +1,6 @@
 """How much of what a model writes stands word for word in its training text."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,21 +16,25 @@ class Copying(NamedTuple):
     share: float  # of the sampled characters
     longest: str
     unit: str  # what counts as a copy
+    pieces: list[tuple[str, bool]]  # the sample, in parts that are copied or not
 
 
 def copying(model: TextModel, corpus: Corpus) -> Copying:
     """Sample at temperature 1, and look for the result in the training text."""
     if corpus.lines:
         lines = model.samples(SAMPLED_LINES, length=200, seed=0)
-        copies = [line for line in lines if model.copied(line)]
+        pieces = [(line + "\n", bool(model.copied(line))) for line in lines]
+        copies = [line[:-1] for line, copied in pieces if copied]
         share = sum(map(len, copies)) / max(1, sum(map(len, lines)))
-        return Copying(share, max(copies, key=len, default=""), "whole lines")
+        return Copying(share, max(copies, key=len, default=""), "whole lines", pieces)
     # Short spans match by chance. A character of a script with thousands says about twice as much.
     shortest = min(20 if len(corpus.vocabulary) < 1000 else 10, len(corpus.train.ids))
     sample = model.vocabulary.encode(model.sample(length=SAMPLED_CHARACTERS, seed=0))
     covered, longest = copied_spans(sample, corpus.train.ids, shortest)
     span = model.vocabulary.decode(sample[longest])
-    return Copying(float(covered.mean()), span, f"spans of {shortest} or more characters")
+    cuts = [0, *np.flatnonzero(np.diff(covered)) + 1, len(sample)]
+    pieces = [(model.vocabulary.decode(sample[i:j]), bool(covered[i])) for i, j in pairwise(cuts)]
+    return Copying(float(covered.mean()), span, f"spans of {shortest} or more characters", pieces)
 
 
 def copied_spans(sample: np.ndarray, text: np.ndarray, shortest: int) -> tuple[np.ndarray, slice]:

@@ -16,7 +16,7 @@ from minirnn.text.scoring import Score, losses
 from minirnn.text.vocabulary import Vocabulary
 
 
-@dataclass
+@dataclass(repr=False)
 class TextModel:
     """A model of a stream of text, or with `lines` of single lines."""
 
@@ -24,6 +24,10 @@ class TextModel:
     vocabulary: Vocabulary
     lines: bool = False
     line_prints: np.ndarray | None = None  # sorted hashes of the training lines, if they are known
+
+    def __repr__(self) -> str:
+        kind = "lines" if self.lines else "a stream"
+        return f"TextModel of {kind}, with {len(self.vocabulary):,} symbols\n{self.network!r}"
 
     def sample(self, prime: str = "", length: int = 500, **options: Any) -> str:
         """The normalised prime and what follows it. For the options, see `stream`."""

@@ -15,7 +15,7 @@ LANES = 48  # passages read side by side
 RUN_UP = 100  # characters that a validation lane reads before its own part, to have a context
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Score:
     """The loss, in nats, of predicting each character of `text`."""
 
@@ -39,7 +39,7 @@ class Score:
     def perplexity(self) -> float:
         return math.exp(min(self.loss, 700))  # beyond that, a float overflows
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return (
             f"{self.loss:.4f} nats  {self.bits:.4f} bits  perplexity {self.perplexity:.3f}  "
             f"{self.predictions:,} predictions"

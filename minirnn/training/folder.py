@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +25,9 @@ class RunFolder:
         self.last = self.path / "last.safetensors"
         self.best = self.path / "best.safetensors"
         self.metrics = self.path / "metrics.jsonl"
+        self.samples = self.path / "samples.jsonl"
+        self.notes = self.path / "notes.json"
+        self.plot = self.path / "loss.png"
         self.line_prints = self.path / "lines.npy"
         self.text = self.path / "text.txt"  # only for a text that was given as a string
         self._lock = self.path / ".lock"
@@ -75,19 +79,33 @@ class RunFolder:
         np.save(data := io.BytesIO(), prints)
         write_atomically(self.line_prints, data.getvalue())
 
-    def log(self, record: dict[str, Any]) -> None:
-        with self.metrics.open("a", encoding="utf-8", newline="\n") as file:
+    def read_notes(self) -> dict[str, Any]:
+        """What plots and reports need to know about the text, which may be gone by then."""
+        with damage_reported(self.notes):
+            return dict(json.loads(self.notes.read_bytes())) if self.notes.exists() else {}
+
+    def add_notes(self, **notes: Any) -> None:
+        write_atomically(self.notes, json.dumps(self.read_notes() | notes).encode())
+
+    def log(self, path: Path, record: dict[str, Any]) -> None:
+        with path.open("a", encoding="utf-8", newline="\n") as file:
             file.write(json.dumps(record) + "\n")
 
-    def read_metrics(self) -> list[dict[str, Any]]:
+    def read_log(self, path: Path) -> list[dict[str, Any]]:
         """Every whole line. The last may be cut short, by a crash or a run still going."""
-        *lines, _ = self.metrics.read_bytes().split(b"\n") if self.metrics.exists() else [b""]
-        with damage_reported(self.metrics):
-            return [(record := json.loads(line)) | {"step": int(record["step"])} for line in lines]
+        *lines, _ = path.read_bytes().split(b"\n") if path.exists() else [b""]
+        with damage_reported(path):
+            return [record | {"step": int(record["step"])} for record in map(json.loads, lines)]
 
-    def rewind_metrics(self, step: int) -> None:
+    def read_metrics(self) -> list[dict[str, Any]]:
+        with damage_reported(self.metrics):
+            records = self.read_log(self.metrics)
+            if not all(math.isfinite(x) for r in records for x in (r["seconds"], *r.values())):
+                raise ValueError("a number in it is not finite")
+        return records
+
+    def rewind_logs(self, step: int) -> None:
         """Forget what was logged after this step, since it is about to be done again."""
-        kept = [
-            json.dumps(record) + "\n" for record in self.read_metrics() if record["step"] <= step
-        ]
-        write_atomically(self.metrics, "".join(kept).encode())
+        for path in self.metrics, self.samples:
+            kept = [record for record in self.read_log(path) if record["step"] <= step]
+            write_atomically(path, "".join(json.dumps(record) + "\n" for record in kept).encode())

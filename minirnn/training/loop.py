@@ -91,6 +91,9 @@ class Loop:
         trusted = last or not in_a_row  # the weights are suspect until a step succeeds
         if log:
             self._log(stats, evaluate and trusted)
+        if trusted and (last or step % (LOG_EVERY * max(5, recipe.steps // 80)) == 0):
+            with np.errstate(all="ignore"):
+                self._sample()  # about eight times in a run
         if save and trusted:
             self.save()
 
@@ -104,10 +107,11 @@ class Loop:
             losses.clear()
         if not stats.skipped:
             record |= {"lr": stats.lr, "grad_norm": stats.grad_norm}
+            record["ratio_clipped"] = stats.ratio_clipped
         if evaluate:
             with np.errstate(all="ignore"):
                 self._evaluate(record)
-        self.folder.log(record)
+        self.folder.log(self.folder.metrics, record)
 
     def _evaluate(self, record: dict[str, Any]) -> None:
         model, val, step = self.trainer.model, self.trainer.corpus.val, self.progress.step
@@ -123,13 +127,13 @@ class Loop:
         speed = self.progress.characters / max(self.progress.seconds, 1e-3)
         head = f"step {step}/{self.recipe.steps}"
         self.display.say("  ".join([head, *losses, f"{speed:,.0f} chars/s"]), "bold")
-        if not self.display.console.quiet:
-            count, length = (
-                (4, 80) if model.lines else (1, 400 if step == self.recipe.steps else 150)
-            )
-            self.display.quote(
-                "\n".join(model.samples(count, "", length, temperature=0.8, seed=step))
-            )
+
+    def _sample(self) -> None:
+        model, step = self.trainer.model, self.progress.step
+        count, length = (4, 80) if model.lines else (1, 400 if step == self.recipe.steps else 150)
+        sample = "\n".join(model.samples(count, "", length, temperature=0.8, seed=step))
+        self.display.quote(sample)
+        self.folder.log(self.folder.samples, {"step": step, "text": sample})
 
     def save(self) -> None:
         save_checkpoint(self.folder.last, self.trainer.checkpoint(files=self.files))

@@ -4,13 +4,12 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from minirnn.text.copying import Copying, copying
-from minirnn.text.corpus import Corpus
+from minirnn.text.copying import Copying
 from minirnn.text.model import TextModel
-from minirnn.text.ngrams import MOST_COUNTED, Baseline, best_ngram
+from minirnn.text.ngrams import MOST_COUNTED, Baseline
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Run:
     """A finished run. `model` is its best one; the losses are None if nothing was held out."""
 
@@ -21,11 +20,8 @@ class Run:
     ngram: Baseline | None
     copying: Copying
 
-    @staticmethod
-    def judge(path: Path, model: TextModel, corpus: Corpus, step: int, val_loss: float) -> "Run":
-        if not len(corpus.val):
-            return Run(path, model, step, None, None, copying(model, corpus))
-        return Run(path, model, step, val_loss, best_ngram(corpus), copying(model, corpus))
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, step={self.step}, val_loss={self.val_loss})"
 
     def __str__(self) -> str:
         return "\n".join([self._is_it_good(), self._is_it_copying(), f"Saved in {self.path}"])
@@ -44,7 +40,7 @@ class Run:
         )
 
     def _is_it_copying(self) -> str:
-        share, longest, unit = self.copying
+        share, longest, unit, _ = self.copying
         answer = f"Is it copying? {share:.1%} of sampled text is in the training text, as {unit}."
         shown = repr(longest[:100]) + "..." * (len(longest) > 100)
         return answer + f"\n  The longest has {len(longest)} characters: {shown}" * bool(longest)

@@ -1,4 +1,4 @@
-"""Start a run, or resume one."""
+"""Start a run or resume one, and see it through to its verdict and its plot."""
 
 import os
 from dataclasses import replace
@@ -8,8 +8,10 @@ from typing import Any
 from minirnn.cells import CELLS, Cell
 from minirnn.charrnn import CharRNN
 from minirnn.errors import InputError
+from minirnn.text.copying import copying
 from minirnn.text.corpus import Corpus
 from minirnn.text.model import TextModel
+from minirnn.text.ngrams import Baseline, best_ngram
 from minirnn.text.reading import Source, list_files
 from minirnn.training import demo
 from minirnn.training.checkpoint import load_checkpoint
@@ -24,6 +26,7 @@ from minirnn.training.trainer import Trainer
 from minirnn.training.transfer import check_same_shape, copy_weights
 from minirnn.training.verdict import Run
 
+EXCERPT = 1500  # characters of the text that the report shows
 PathLike = str | os.PathLike[str]
 
 
@@ -95,7 +98,7 @@ def resume(
         with damage_reported(folder.last):
             loop = _resumed_loop(folder, source, steps, cell, Display(quiet))
         done = loop.progress.step
-        folder.rewind_metrics(done)
+        folder.rewind_logs(done)
         if done == loop.recipe.steps:
             loop.display.say(f"All {done} steps are done. A larger --steps trains further.")
         else:
@@ -167,12 +170,23 @@ def _new_trainer(
 
 
 def _finish(loop: Loop) -> Run:
-    trainer, folder = loop.trainer, loop.folder
-    if trainer.corpus.lines:
-        folder.save_line_prints(trainer.corpus.line_prints)
-    loop.display.introduce(trainer, folder.path)
+    folder, corpus = loop.folder, loop.trainer.corpus
+    loop.display.introduce(loop.trainer, folder.path)
+    if corpus.lines:
+        folder.save_line_prints(corpus.line_prints)
+    if not folder.notes.exists():  # before the run, so that a plot of it in progress has them
+        excerpt = corpus.vocabulary.decode((corpus.val or corpus.train).joined(EXCERPT))
+        folder.add_notes(
+            excerpt=excerpt, ngram=best_ngram(corpus)._asdict() if corpus.val else None
+        )
     loop.run()
-    best = load(folder.path, trainer.network.cell)
-    return Run.judge(
-        folder.path, best, trainer.corpus, loop.best_step or loop.saved_step, loop.best_loss
-    )
+
+    model, ngram = load(folder.path, loop.trainer.network.cell), folder.read_notes()["ngram"]
+    copies = copying(model, corpus)
+    folder.add_notes(copying=copies._asdict())
+    from minirnn.viz.curves import save_plot  # matplotlib takes a while to load, so it comes last
+
+    save_plot(folder.path, folder.plot)
+    if not corpus.val:
+        return Run(folder.path, model, loop.saved_step, None, None, copies)
+    return Run(folder.path, model, loop.best_step, loop.best_loss, Baseline(**ngram), copies)

@@ -1,0 +1,1 @@
+"""See a run and a network: plots, probes, and the HTML report."""

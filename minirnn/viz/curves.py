@@ -1,0 +1,106 @@
+"""Plot what runs have logged."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from minirnn.errors import InputError
+from minirnn.training.folder import RunFolder
+from minirnn.viz.style import COLOURS, new_axes
+
+Runs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+TITLES = {
+    "loss": "loss, nats a character",
+    "lr": "learning rate",
+    "grad_norm": "gradient norm",
+    "ratio_clipped": "share clipped",
+}
+
+
+def plot(
+    runs: Runs, axes: Axes | None = None, *, x: str = "step", y: str = "loss", smooth: float = 0.7
+) -> Axes:
+    """Draw one quantity of one or more runs, finished or not, and return the axes.
+
+    x: "step" or "seconds". y: "loss", "lr", "grad_norm" or "ratio_clipped".
+    smooth: from 0 (none) up to 1, for the training loss.
+    """
+    if x not in ("step", "seconds") or y not in TITLES or not 0 <= smooth < 1:
+        raise InputError(f"x must be step or seconds, y one of {list(TITLES)}, and 0 <= smooth < 1")
+    folders = list(map(RunFolder, [runs] if isinstance(runs, str | os.PathLike) else runs))
+    names = [folder.path.resolve().name for folder in folders]
+    if len(set(names)) < len(names):
+        names = [str(folder.path) for folder in folders]
+    axes = axes or new_axes()
+    legend, baselines = [], {}
+    for folder, name, colour in zip(folders, names, cycle(COLOURS)):
+        folder.check_saved()
+        if not (records := folder.read_metrics()):
+            raise InputError(f"{folder.path} has logged no steps yet")
+        if y != "loss":
+            legend += [(name, *axes.plot(*_series(records, x, y), color=colour))]
+            continue
+        at, losses = _series(records, x, "train_loss")
+        (line,) = axes.plot(at, _smoothed(losses, smooth), color=colour, linewidth=1, alpha=0.7)
+        legend += [(f"{name}, training", line)]
+        if (held_out := _series(records, x, "val_loss"))[0]:
+            legend += [(f"{name}, validation", *axes.plot(*held_out, "o--", color=colour, ms=4))]
+        if ngram := folder.read_notes().get("ngram"):
+            baselines[ngram["loss"]] = f"{ngram['order']}-gram baseline", name, colour
+
+    for loss, (label, name, colour) in baselines.items():
+        alone = len(baselines) == 1
+        line = axes.axhline(loss, linestyle=":", color="0.3" if alone else colour)
+        legend += [(label if alone else f"{name}, {label}", line)]
+    if y == "loss" or len(folders) > 1:
+        labels, lines = zip(*legend, strict=True)
+        for text in axes.legend(lines, labels, loc="upper right").get_texts():
+            text.set_parse_math(False)  # a run called "$x$" is not a formula
+    axes.set(xlabel=x, ylabel=TITLES[y], xlim=(0, None))
+    axes.grid(alpha=0.25)
+    return axes
+
+
+def _series(records: list[dict[str, Any]], x: str, y: str) -> tuple[list[float], list[float]]:
+    having = [record for record in records if y in record]
+    return [record[x] for record in having], [record[y] for record in having]
+
+
+def _smoothed(values: list[float], smooth: float) -> np.ndarray:
+    """A moving average centred on each point, so that a falling curve is not shifted."""
+    n, sums = len(values), np.append(0, np.cumsum(values))
+    i = np.arange(n)
+    reach = np.minimum(round(smooth / (1 - smooth)), np.minimum(i, n - 1 - i))
+    return (sums[i + reach + 1] - sums[i - reach]) / (2 * reach + 1)
+
+
+def loss_figure(runs: Runs, also: Sequence[str] = (), **options: Any) -> Figure:
+    """The loss, with a panel below it for each of `also`."""
+    figure = Figure((7, 4 + 1.6 * len(also)), dpi=130, layout="constrained")
+    heights = [2.5] + [1] * len(also)
+    panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)
+    for axes, y in zip(panels[:, 0], ["loss", *also], strict=True):
+        plot(runs, axes, y=y, **options).label_outer()
+        if y != "loss" and (legend := axes.get_legend()):
+            legend.remove()  # the colours are those above
+    return figure
+
+
+def save_figure(figure: Figure, out: Any) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a run's name, in another script
+        figure.savefig(out)
+
+
+def save_plot(runs: Runs, out: str | os.PathLike[str], **options: Any) -> None:
+    """Write `loss_figure` to a PNG or SVG file."""
+    if Path(out).suffix.lower() not in (".png", ".svg"):
+        raise InputError(f"{out}: the file's name must end in .png or .svg")
+    save_figure(loss_figure(runs, **options), out)

@@ -1,0 +1,131 @@
+"""Look inside a network as it reads a text, and reach in to change it."""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minirnn.backend import to_numpy, xp
+from minirnn.cells import Cell, Mats, watch, watching
+from minirnn.engine import Graph, Mat
+from minirnn.errors import InputError
+from minirnn.layers import unroll
+from minirnn.ops import concatenate, log_softmax, row_pluck, split, where
+from minirnn.text.model import TextModel
+from minirnn.text.reading import normalise
+
+STATE = "state "  # keeps a state apart from a value that the cell watches under the same name
+MOST_CHARACTERS = 20_000  # every value of every step stays in memory
+
+
+class Unit(NamedTuple):
+    layer: int
+    name: str  # of a state, such as "h" or "c", or of a watched gate
+    number: int
+    correlation: float
+
+
+@dataclass(frozen=True, repr=False)
+class Probe:
+    """Row t of each array belongs to the step that reads text[t] and predicts text[t + 1].
+
+    values[layer][name] and gradients[layer][name] are (T, H), for each state and watched gate.
+    """
+
+    text: str
+    values: list[dict[str, np.ndarray]]
+    gradients: list[dict[str, np.ndarray]]
+    probabilities: np.ndarray  # (T, V)
+    losses: np.ndarray  # (T − 1,): the last step has nothing to predict
+
+    def __repr__(self) -> str:
+        layers = (
+            f"{', '.join(layer)} x {layer[next(iter(layer))].shape[1]}" for layer in self.values
+        )
+        return f"Probe({len(self.text)} characters; {'; '.join(layers)})"
+
+    def correlations(self, signal: Any, layer: int, name: str) -> np.ndarray:
+        """Of each unit with a signal, a number for each character. It is 0 if either is flat."""
+        signal, units = np.asarray(signal, np.float64), self.values[layer][name].astype(np.float64)
+        if signal.shape != (len(self.text),):
+            raise ValueError(f"the signal needs {len(self.text)} numbers, not {signal.shape}")
+        signal, units = signal - signal.mean(), units - units.mean(0)
+        sizes = np.linalg.norm(signal) * np.linalg.norm(units, axis=0)
+        return signal @ units / np.maximum(sizes, 1e-9)
+
+    def rank(self, signal: Any, name: str | None = None) -> list[Unit]:
+        """Units by how closely they follow the signal or its opposite; with `name`, only those."""
+        units = [
+            Unit(layer, key, number, correlation)
+            for layer, named in enumerate(self.values)
+            for key in (named if name is None else [name])
+            for number, correlation in enumerate(self.correlations(signal, layer, key).tolist())
+        ]
+        return sorted(units, key=lambda unit: -abs(unit.correlation))
+
+
+def probe(model: TextModel, text: str, at: int | None = None) -> Probe:
+    """Read a text step by step on the tape, from a zero state. The model is left as it was.
+
+    The gradients are those of the summed loss, or with `at` of losses[at] alone. A line model reads
+    each line as it was trained to: after a line end, and from a zero state.
+    """
+    text = normalise(text)
+    text = "\n" + text.lstrip("\n") if model.lines else text
+    if not 2 <= len(text) <= MOST_CHARACTERS:
+        raise InputError(f"a probe takes 2 to {MOST_CHARACTERS:,} characters, not {len(text):,}")
+    ids, network, seen = model.vocabulary.encode(text), model.network, []
+    text = model.vocabulary.spell(ids)
+    restarts = [t for t, char in enumerate(text) if model.lines and char == "\n" and t]
+    with Graph() as graph:  # on detached weights, whose gradients go nowhere
+        xs = row_pluck(network.embedding.W.detach(), ids[:, None])
+        for layer in network.layers:
+            weights = [w.detach() for w in layer.params().values()]
+            cell, zeros = _with_states_watched(layer.cell), layer.zero_state(1)
+            with watching() as watched:
+                xs = concatenate([unroll(cell, x, zeros, *weights)[0] for x in split(xs, restarts)])
+            seen.append(watched)
+        log_p = log_softmax(xs[:, 0] @ network.output.W.detach() + network.output.b.detach())
+        losses = -log_p[np.arange(len(ids) - 1), ids[1:].astype(np.int64)]
+        loss = losses.sum() if at is None else losses[at]
+    graph.backward(loss)
+
+    def collect(field: str) -> list[dict[str, np.ndarray]]:
+        def rows(mats: list[Mat]) -> np.ndarray:
+            return to_numpy(xp.concatenate([getattr(mat, field) for mat in mats]))
+
+        return [{name.removeprefix(STATE): rows(each[name]) for name in each} for each in seen]
+
+    return Probe(text, collect("w"), collect("dw"), np.exp(to_numpy(log_p.w)), to_numpy(losses.w))
+
+
+def _with_states_watched(cell: Cell) -> Cell:
+    def equations(x: Mats, r: Mats, state: Mats) -> Mats:
+        named = zip(cell.states, cell(x, r, state), strict=True)
+        return [watch(STATE + name, mat) for name, mat in named]
+
+    return replace(cell, equations=equations)
+
+
+def clamp(model: TextModel, unit: Unit | tuple[int, str, int], value: float) -> TextModel:
+    """A model to sample from or to probe, in which one unit of one state is held at a value.
+
+    unit: (layer, name of the state, number). The two models share their weights.
+    """
+    (index, name, number), network = unit[:3], copy(model.network)
+    network.layers = list(network.layers)
+    layer = network.layers[index] = copy(network.layers[index])
+    cell = layer.cell
+    if name not in cell.states or not 0 <= number < layer.hidden:
+        raise InputError(
+            f"only the states {cell.states} can be clamped, at 0 to {layer.hidden - 1}"
+        )
+    chosen = xp.asarray(np.arange(layer.hidden) == number)
+
+    def equations(x: Mats, r: Mats, state: Mats) -> Mats:
+        named = zip(cell.states, cell(x, r, state), strict=True)
+        return [where(chosen, float(value), mat) if key == name else mat for key, mat in named]
+
+    layer.cell, layer.fused, network.fused = replace(cell, equations=equations), False, False
+    return replace(model, network=network)

@@ -24,8 +24,8 @@ TARGET, SWEEP_STEPS = 1.50, 800
 # number is how slowly its cache decays.
 BEST = {
     "Shampoo": (0.02, 0.8, 0.1),
-    "Adam": (0.02, 0.0, 0.1),
-    "RMSprop": (0.02, 0.99, 0.1),
+    "Adam": (0.03, 0.0, 0.1),
+    "RMSprop": (0.03, 0.9, 0.1),
     "NAG": (3.0, 0.95, 0.00015),
     "PyTorch": (0.02, 0.0, 0.1),
 }

@@ -23,8 +23,11 @@ class Mat:
 
     def __init__(self, w: Any, dtype: Any = None) -> None:
         """Copy `w`. A float32 array stays float32; anything else becomes float64."""
+        w = w.w if isinstance(w, Mat) else w
         dtype = dtype or ("float32" if getattr(w, "dtype", None) == "float32" else "float64")
         self.w: Array = xp.array(w, dtype=dtype, order="C")
+        if self.w.dtype.char not in "fd":
+            raise TypeError(f"a Mat holds float32 or float64, not {self.w.dtype}")
         self._dw: Array = None  # None until a gradient arrives
 
     @staticmethod

@@ -20,7 +20,7 @@ def gradcheck(f: Callable[..., Any], *inputs: Any, step: float = 1e-6, tol: floa
     are. An error is |tape − numeric| / max(1, |numeric|). Returns the largest one, or raises
     GradientError naming every input whose error is above `tol`.
     """
-    mats = [Mat(x.w if isinstance(x, Mat) else x, "float64") for x in inputs]
+    mats = [Mat(x, "float64") for x in inputs]
 
     def loss() -> Mat:
         # Random weights, because a plain sum hides mistakes: a softmax always sums to 1.

@@ -50,7 +50,7 @@ def token_ids(tokens: Any, vocab_size: int) -> np.ndarray:
     if ids.dtype.kind not in "iu":
         raise TypeError(f"token ids must be integers, not {ids.dtype}")
     ids = ids.astype(np.int64, order="C")
-    if (outside := ids.view(np.uint64) >= vocab_size).any():  # unsigned, a negative id is huge
+    if np.count_nonzero(outside := ids.view(np.uint64) >= vocab_size):  # a negative id is now huge
         raise IndexError(f"token id {ids[outside][0]} is out of range: 0 to {vocab_size - 1}")
     return ids
 

@@ -5,7 +5,8 @@ A line is like `v7 = v3 * v5`. It may call the functions named in FUNCTIONS. A c
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
 Names: TypeAlias = tuple[str, ...]
 
@@ -30,7 +31,7 @@ class CellProgram:
     dr: Names
     dstate: Names
 
-    @property
+    @cached_property
     def dr_slot(self) -> int:
         """Where dr starts in a token's slots: after dx, or on top of it if the two are equal."""
         return 0 if self.dx == self.dr else self.gates
@@ -39,14 +40,13 @@ class CellProgram:
     def gradient_slots(self) -> Names:
         return self.dx[: self.dr_slot] + self.dr
 
-    @property
+    @cached_property
     def slots(self) -> int:
         """A token's row of H-wide slots holds x, then the saved values, then dx and dr."""
         return max(len(self.saved), len(self.gradient_slots))
 
 
-@dataclass(frozen=True)
-class UpdateProgram:
+class UpdateProgram(NamedTuple):
     """A change to several arrays of one shape, element by element."""
 
     lines: Names  # they read the arrays' elements a0, a1, ... and the numbers c0, c1, ...

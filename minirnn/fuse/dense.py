@@ -3,12 +3,16 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from minirnn import backend
 from minirnn.backend import Array, xp
 from minirnn.engine import Result, op
 from minirnn.ops import loss_terms, token_ids
+
+
+def in_one_precision(*arrays: Array) -> list[Array]:
+    """Contiguous, and all float64 if any is: as kernels need them."""
+    dtype = max({array.dtype for array in arrays})
+    return [xp.ascontiguousarray(array, dtype) for array in arrays]
 
 
 @partial(op, fresh=True)
@@ -27,8 +31,7 @@ def _operands(x: Array, W: Array, b: Array) -> tuple[Array, Array, Array]:
     """Checked, in one precision, and with x as rows."""
     if W.ndim != 2 or x.shape[-1:] + b.shape != W.shape or 0 in x.shape + W.shape:
         raise ValueError("they must be (..., D), (D, N) and (N,), with no axis of length 0")
-    dtype = np.result_type(x.dtype, W.dtype, b.dtype)
-    x, W, b = (xp.ascontiguousarray(array, dtype) for array in (x, W, b))
+    x, W, b = in_one_precision(x, W, b)
     return x.reshape(-1, len(W)), W, b
 
 

@@ -10,6 +10,7 @@ from minirnn.backend import Array, xp
 from minirnn.backend.program import CellProgram
 from minirnn.cells import Cell
 from minirnn.engine import Mat, Result, op
+from minirnn.fuse.dense import in_one_precision
 from minirnn.fuse.trace import trace_cell
 from minirnn.ops import token_ids
 
@@ -61,8 +62,8 @@ def fused_scan(
     _check(cell, xs, ids, (Wx, Wh, b, bh), state)
     k = backend.kernels()
     bh = b if bh is None else bh  # never read, but the kernel wants an array
-    dtype = np.result_type(*{x.dtype for x in (xs, Wx, Wh, b, bh, *state)})
-    xs, Wx, Wh, b, bh = (xp.ascontiguousarray(x, dtype) for x in (xs, Wx, Wh, b, bh))
+    xs, Wx, Wh, b, bh = in_one_precision(xs, Wx, Wh, b, bh, *state)[:5]
+    dtype = xs.dtype
     (T, B), (H, GH) = xs.shape[:2] if ids is None else ids.shape, Wh.shape
     inputs = xs.reshape(-1, len(Wx))
 

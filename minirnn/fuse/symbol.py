@@ -55,7 +55,7 @@ class Trace:
     def spell(self, value: Any) -> str:
         if type(value) is Symbol:
             return value.name
-        if not isinstance(value, (float, Real)):
+        if not isinstance(value, (float, int, Real)):
             raise TraceError("it uses an array that is not one of its arguments")
         if self.literals:
             return repr(float(value))

@@ -39,4 +39,7 @@ def side_by_side(task: Callable[..., None], jobs: Sequence[tuple[Any, ...]], wor
 def _alike(arrays: Sequence[Array]) -> bool:
     """Can a kernel walk these together? Not if the user has put, say, a transposed array in `w`."""
     shape, dtype = arrays[0].shape, arrays[0].dtype
-    return all(a.shape == shape and a.dtype == dtype and a.flags.c_contiguous for a in arrays)
+    for array in arrays:
+        if array.shape != shape or array.dtype != dtype or not array.flags.c_contiguous:
+            return False
+    return True

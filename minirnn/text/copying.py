@@ -9,7 +9,7 @@ from minirnn.text.corpus import Corpus
 from minirnn.text.model import TextModel
 from minirnn.text.passages import BLOCK
 
-SAMPLED_CHARACTERS, SAMPLED_LINES = 3000, 200
+SAMPLED = 3000  # characters
 
 
 class Copying(NamedTuple):
@@ -22,14 +22,18 @@ class Copying(NamedTuple):
 def copying(model: TextModel, corpus: Corpus) -> Copying:
     """Sample at temperature 1, and look for the result in the training text."""
     if corpus.lines:
-        lines = model.samples(SAMPLED_LINES, length=200, seed=0)
+        lines, length = [], 0
+        for line in map("".join, model.stream(length=SAMPLED // 3, count=SAMPLED, seed=0)):
+            lines.append(line)
+            if (length := length + len(line) + 1) >= SAMPLED:
+                break
         pieces = [(line + "\n", bool(model.copied(line))) for line in lines]
         copies = [line[:-1] for line, copied in pieces if copied]
         share = sum(map(len, copies)) / max(1, sum(map(len, lines)))
         return Copying(share, max(copies, key=len, default=""), "whole lines", pieces)
     # Short spans match by chance. A character of a script with thousands says about twice as much.
     shortest = min(20 if len(corpus.vocabulary) < 1000 else 10, len(corpus.train.ids))
-    sample = model.vocabulary.encode(model.sample(length=SAMPLED_CHARACTERS, seed=0))
+    sample = model.vocabulary.encode(model.sample(length=SAMPLED, seed=0))
     covered, longest = copied_spans(sample, corpus.train.ids, shortest)
     span = model.vocabulary.decode(sample[longest])
     cuts = [0, *np.flatnonzero(np.diff(covered)) + 1, len(sample)]

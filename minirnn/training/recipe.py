@@ -18,8 +18,8 @@ from minirnn.training.config import Config
 # Each solver's class and options, from the sweeps in docs/performance.md.
 SOLVERS: dict[str, tuple[type[Solver], dict[str, Any]]] = {
     "shampoo": (Shampoo, {"lr": 0.02, "weight_decay": 0.1}),
-    "adam": (Adam, {"lr": 0.02, "weight_decay": 0.1, "beta1": 0.0, "beta2": 0.99}),
-    "rmsprop": (RMSprop, {"lr": 0.02, "weight_decay": 0.1, "decay_rate": 0.99}),
+    "adam": (Adam, {"lr": 0.03, "weight_decay": 0.1, "beta1": 0.0, "beta2": 0.99}),
+    "rmsprop": (RMSprop, {"lr": 0.03, "weight_decay": 0.1, "decay_rate": 0.9}),
     "nag": (NAG, {"lr": 3.0, "weight_decay": 1.5e-4, "momentum": 0.95, "clip_norm": 0.25}),
 }
 # Without gates to hold it steady, a cell needs smaller steps.

@@ -16,7 +16,7 @@ MOST_OPS = 30
 
 def draw_tape(f: Callable[..., Mat], axes: Axes | None = None, /, **inputs: Any) -> Axes:
     """Run `f(**inputs)` forward and backward, on copies of the inputs, and draw what happened."""
-    mats = {name: Mat(x.w if isinstance(x, Mat) else x) for name, x in inputs.items()}
+    mats = {name: Mat(x) for name, x in inputs.items()}
     with Graph() as graph:
         loss = f(**mats)
     if len(tape := list(graph.tape)) > MOST_OPS:

@@ -1,6 +1,6 @@
 """Kernels for solvers: measure the gradients, and run a traced rule over whole arrays."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +12,7 @@ from minirnn.backend.cpu.maths import fabs
 from minirnn.backend.cpu.simd import lane_sum, lanes, load, splat
 from minirnn.backend.program import UpdateProgram
 
+SMALL = 4096  # elements: for so few, calls cost more than arithmetic
 RUN = 1024  # elements summed in the arrays' own precision, before the sum moves to float64
 
 
@@ -26,13 +27,15 @@ def _measure(g: Any, limit: float, totals: Any, part: int, first: int, last: int
         totals[part, 1] += lane_sum(beyond)
 
 
-def measure(gradients: Iterable[np.ndarray], limit: float) -> tuple[float, float]:
+def measure(gradients: Sequence[np.ndarray], limit: float) -> tuple[float, float]:
     """The sum of the squares of all elements, and how many are larger in size than `limit`."""
     totals = np.zeros((threads.get_threads(), 2))
+    if len(small := [g for g in gradients if g.size < SMALL]) > 1:
+        gradients = [np.concatenate(small, axis=None), *(g for g in gradients if g.size >= SMALL)]
     for g in gradients:
         jobs = [(part, *share) for part, share in enumerate(threads.shares(g.size, 8 * g.size))]
         threads.run(_measure(g.dtype), jobs, g.ravel(), limit, totals)
-    squares, beyond = totals.sum(0).tolist()
+    squares, beyond = np.add.reduce(totals).tolist()
     return squares, beyond
 
 
@@ -61,8 +64,10 @@ def apply_rule(
     if not only_if:
         return
     numbers = np.array(constants, np.float64)
-    compiled = {dtype: _compiled(rule, dtype) for dtype in {arrays[0].dtype for arrays in groups}}
     for arrays in groups:
-        flat = [array.ravel() for array in arrays]
-        jobs = threads.shares(flat[0].size, 20 * flat[0].size, 16)
-        threads.run(compiled[flat[0].dtype], jobs, *flat, numbers)
+        size, compiled = arrays[0].size, _compiled(rule, arrays[0].dtype)
+        if size < SMALL:
+            compiled(*map(np.ndarray.ravel, arrays), numbers, 0, size)
+        else:
+            jobs = threads.shares(size, 20 * size, 16)
+            threads.run(compiled, jobs, *map(np.ndarray.ravel, arrays), numbers)

@@ -1,0 +1,30 @@
+"""Imports run one way, in the order that docs/architecture.md gives."""
+
+import ast
+import re
+
+from support import TESTS
+
+PACKAGE = TESTS.parent / "minirnn"
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
+
+
+def test_a_module_imports_only_from_the_rows_above_it():
+    page = (TESTS.parent / "docs" / "architecture.md").read_text("utf-8")
+    table = page.partition("| Job |")[2].partition("##")[0]
+    order = re.findall(r"`(\w+)/?`", " ".join(re.findall(r"(?m)^\| (.*?) \|", table)))
+    for path in PACKAGE.rglob("*.py"):
+        if path.parent == PACKAGE and path.stem.startswith("__"):
+            continue
+        place = path.relative_to(PACKAGE).with_suffix("").parts[0]
+        for library, *inner in imports(path):
+            if library == "minirnn" and inner:
+                assert order.index(inner[0]) <= order.index(place), (path, inner)
+            assert place == "backend" or library not in ("numba", "llvmlite", "cupy"), path

@@ -27,12 +27,12 @@ BEST = {
     "Adam": (0.03, 0.0, 0.1),
     "RMSprop": (0.03, 0.9, 0.1),
     "NAG": (3.0, 0.95, 0.00015),
-    "PyTorch": (0.02, 0.0, 0.1),
+    "PyTorch": (0.03, 0.0, 0.1),
 }
 MOMENTA = [0.0, 0.3, 0.6, 0.8, 0.9, 0.95, 0.99, 0.999]
 # The rate decays to 0 by a run's last step, so each point of a curve is a run of its own.
-BUDGETS = {"Shampoo": (400, 700, 900), "NAG": (600, 1500)}
-OTHER_BUDGETS = (600, 1100, 1400)
+BUDGETS = {"Shampoo": (500, 750), "RMSprop": (800, 1200), "NAG": (800, 1600)}
+OTHER_BUDGETS = (800, 1150)
 
 
 def train_minirnn(name, model, batches, schedule, lr, momentum, decay) -> float:

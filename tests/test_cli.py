@@ -166,6 +166,10 @@ def test_importing_and_help_load_no_heavy_library():
     script = "import sys, minirnn.cli; minirnn.cli.main(['train', '--help']); print(*sys.modules)"
     words = set(python("-c", script, MINIRNN_BACKEND="not read yet").stdout.split())
     assert "--hidden" in words
+    assert not words & {"numpy", "numba", "matplotlib", "cupy"}
+    words = set(
+        python("-c", "import sys; from minirnn import CharRNN; print(*sys.modules)").stdout.split()
+    )
     assert not words & {"numba", "matplotlib", "cupy"}
 
 

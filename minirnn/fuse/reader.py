@@ -1,5 +1,6 @@
 """Feed a stack of layers one token at a time, as sampling does."""
 
+import operator
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -24,23 +25,22 @@ class FusedReader:
         def copy(mat: Any) -> Any:
             return xp.array(mat.w, dtype, order="C")
 
-        self.embedding, self.x = copy(embedding.W), xp.empty((1, embedding.W.shape[1]), dtype)
-        self.states, self.calls = [], []
-        below, row = self.x, xp.zeros((1, 1), np.int64)
+        # The first layer finds its x in a table, with a row for each token. Others have one row.
+        self.token, first_row = xp.zeros((1, 1), np.int64), xp.zeros((1, 1), np.int64)
+        self.states, self.calls, below = [], [], None
         for layer in layers:
-            cell, Wx, Wh = (
-                trace_cell(layer.cell),
-                k.Packed(copy(layer.Wx)),
-                k.Packed(copy(layer.Wh)),
-            )
+            cell = trace_cell(layer.cell)
+            Wx, Wh = k.Packed(copy(layer.Wx)), k.Packed(copy(layer.Wh))
             z = xp.empty((1, 1, cell.slots * layer.hidden), dtype)
             states = xp.zeros((len(cell.new_state), 2, 1, layer.hidden), dtype)
             b, bh = copy(layer.b), copy(layer.bh if cell.recurrent_bias else layer.b)
-            self.calls += [
-                k.prepared_product(below, Wx, z[0, :, : len(b)]),
-                k.prepared_scan(cell, z, states, z[0], row, b, Wh, bh),
-                partial(xp.copyto, states[:, 0], states[:, 1]),
-            ]
+            if below is None:
+                table, row = k.product(copy(embedding.W), Wx), self.token
+            else:
+                table, row = z[0], first_row
+                self.calls.append(k.prepared_product(below, Wx, table[:, : len(b)]))
+            self.calls.append(k.prepared_scan(cell, z, states, table, row, b, Wh, bh))
+            self.calls.append(partial(operator.setitem, states[:, 0], ..., states[:, 1]))
             self.states.append(states[:, 0])
             below = states[0, 1]
         self.bias, logits = copy(output.b), xp.empty((1, len(output.b)), dtype)
@@ -54,7 +54,9 @@ class FusedReader:
 
     def __call__(self, token: int) -> np.ndarray:
         """Read a token. Returns the logits (V,) for the next, on the host."""
-        self.x[0] = self.embedding[token]
+        if not 0 <= token < len(self.bias):
+            raise IndexError(f"token id {token} is out of range: 0 to {len(self.bias) - 1}")
+        self.token[0, 0] = token
         for call in self.calls:
             call()
         return to_numpy(self.logits + self.bias)

@@ -51,7 +51,7 @@ class Solver:
     slots: tuple[str, ...] = ()  # arrays shaped like the parameter, which start at zero
     pointwise = False  # promises that `update` treats each element alone, so it can be compiled
     rescale_grad = 1.0
-    warns = True  # whether a skipped step is logged
+    warns = True  # whether the next skipped step is logged
 
     def __init__(
         self,
@@ -101,7 +101,9 @@ class Solver:
         stats = Stats(lr, norm, beyond, sum(g.size for g in gradients))
         self.apply(lr, stats.finite)
         if self.warns and backend.name() == "numpy" and stats.skipped:  # a GPU would have to wait
-            logging.getLogger("minirnn").warning("Skipped a step: its gradient is not finite.")
+            message = "Step %d and any more like it are skipped: the gradient is not finite."
+            logging.getLogger("minirnn").warning(message, self.t)
+            self.warns = False
         for p in self.params.values():
             p.zero_grad()
         return stats

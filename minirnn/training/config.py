@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, get_args, get_type_hints
+from typing import Any, Literal, get_args
 
-from minirnn.cells import CELLS
 from minirnn.errors import InputError
+
+CellName = Literal["lstm", "gru", "rnn", "relu_rnn"]
+SolverName = Literal["shampoo", "adam", "rmsprop", "nag"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +17,7 @@ class Config:
 
     steps: int | None = None
     """Training steps in all. With --resume, a new total."""
-    cell: Literal["lstm", "gru", "rnn", "relu_rnn"] | None = None
+    cell: CellName | None = None
     """The recurrent cell; lstm if not given."""
     hidden: int | None = None
     """Units in each layer."""
@@ -27,7 +29,7 @@ class Config:
     """Sequences in a step."""
     seq: int | None = None
     """Characters in a sequence: how far back the gradient reaches."""
-    solver: Literal["shampoo", "adam", "rmsprop", "nag"] = "shampoo"
+    solver: SolverName = "shampoo"
     """The update rule."""
     lr: float | None = None
     """The highest learning rate; it warms up to this, and decays to 0."""
@@ -58,9 +60,8 @@ class Config:
             self._require(name, lambda x: 0 <= x < math.inf, "finite and at least 0")
         self._require("lr", lambda x: 0 < x < math.inf, "finite and above 0")
         self._require("seed", lambda x: type(x) is int and x >= 0, "a whole number, at least 0")
-        self._require("cell", CELLS.__contains__, f"one of {', '.join(CELLS)}")
-        solvers = get_args(get_type_hints(Config)["solver"])
-        self._require("solver", solvers.__contains__, f"one of {', '.join(solvers)}")
+        for name, known in ("cell", get_args(CellName)), ("solver", get_args(SolverName)):
+            self._require(name, known.__contains__, f"one of {', '.join(known)}")
 
     def _require(self, name: str, holds: Callable[[Any], bool], wanted: str) -> None:
         if (value := getattr(self, name)) is not None and not holds(value):

@@ -9,7 +9,7 @@ import numpy as np
 from minirnn.backend import threads
 from minirnn.backend.cpu.compiler import generated, kernel
 from minirnn.backend.cpu.maths import fabs
-from minirnn.backend.cpu.simd import lane_sum, lanes, load, splat
+from minirnn.backend.cpu.simd import lane_sum, lanes, load, prefetch, splat
 from minirnn.backend.program import UpdateProgram
 
 SMALL = 4096  # elements: for so few, calls cost more than arithmetic
@@ -21,6 +21,7 @@ def _measure(g: Any, limit: float, totals: Any, part: int, first: int, last: int
     for start in range(first, last, RUN):
         squares = beyond = splat(g, 0)
         for j in range(start, min(start + RUN, last), lanes(g)):
+            prefetch(g, (j + 512,))
             x = load(g, (j,), last - j)
             squares, beyond = squares + x * x, beyond + (fabs(x) > limit)
         totals[part, 0] += lane_sum(squares)
@@ -47,6 +48,7 @@ def _compiled(rule: UpdateProgram, dtype: np.dtype[Any]) -> Any:
         *(f"    c{i} = splat(array0, constants[{i}])" for i in range(rule.constants)),
         "    for j in range(first, last, lanes(array0)):",
         *(f"        a{i} = load(array{i}, (j,), last - j)" for i in arrays),
+        *(f"        prefetch(array{i}, (j + 256,))" for i in arrays),
         *(f"        {line}" for line in rule.lines),
         *(f"        store(array{i}, (j,), last - j, {result})" for i, result in rule.changes),
     ]

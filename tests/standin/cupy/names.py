@@ -5,7 +5,6 @@ FUNCTIONS = {
     "ascontiguousarray": ("dtype",),
     "broadcast_to": (),
     "concatenate": ("axis",),
-    "copyto": (),
     "eye": ("dtype",),
     "moveaxis": (),
     "ones_like": (),

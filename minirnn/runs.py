@@ -172,7 +172,7 @@ def _new_trainer(
 def _finish(loop: Loop) -> Run:
     folder, corpus = loop.folder, loop.trainer.corpus
     loop.display.introduce(loop.trainer, folder.path)
-    if corpus.lines:
+    if corpus.lines and not folder.line_prints.exists():
         folder.save_line_prints(corpus.line_prints)
     if not folder.notes.exists():  # before the run, so that a plot of it in progress has them
         excerpt = corpus.vocabulary.decode((corpus.val or corpus.train).joined(EXCERPT))

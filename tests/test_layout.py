@@ -5,6 +5,8 @@ import re
 
 from support import TESTS
 
+import minirnn
+
 PACKAGE = TESTS.parent / "minirnn"
 
 
@@ -28,3 +30,10 @@ def test_a_module_imports_only_from_the_rows_above_it():
             if library == "minirnn" and inner:
                 assert order.index(inner[0]) <= order.index(place), (path, inner)
             assert place == "backend" or library not in ("numba", "llvmlite", "cupy"), path
+
+
+def test_every_public_name_loads_and_is_in_the_docs():
+    docs = "".join(page.read_text("utf-8") for page in (TESTS.parent / "docs").glob("*.md"))
+    for name in minirnn.__all__:
+        assert getattr(minirnn, name) is not None
+        assert re.search(rf"\b{name}\b", docs), name

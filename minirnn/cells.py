@@ -62,9 +62,13 @@ def watch(name: str, value: Mat) -> Mat:
     return value
 
 
+def being_watched() -> bool:
+    return _watched.get() is not None
+
+
 @contextmanager
 def watching() -> Iterator[dict[str, list[Mat]]]:
-    """Collect by name the watched values of every step that `unroll` takes inside the block."""
+    """Collect by name the watched values of every step inside the block, where layers `unroll`."""
     seen: dict[str, list[Mat]] = {}
     token = _watched.set(seen)
     try:

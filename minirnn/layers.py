@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minirnn.backend import to_numpy, xp
-from minirnn.cells import Cell, lstm
+from minirnn.cells import Cell, being_watched, lstm
 from minirnn.engine import Mat
 from minirnn.fuse.dense import linear, linear_cross_entropy, linear_losses, look_up
 from minirnn.fuse.scan import scan
@@ -157,7 +157,7 @@ class Recurrent(Layer):
     def __call__(self, xs: Mat, state: State | None = None) -> tuple[Mat, State]:
         if len(xs.shape) != 3:
             raise ValueError(f"a recurrent layer takes (time, batch, inputs), not {xs.shape}")
-        run = scan if self.fused else unroll
+        run = scan if self.fused and not being_watched() else unroll
         state = state or self.zero_state(xs.shape[1])
         return run(self.cell, xs, state, self.Wx, self.Wh, self.b, self.bh)
 
@@ -165,7 +165,7 @@ class Recurrent(Layer):
         """`self(embedding(tokens), state)`, with the work for a repeated token done once."""
         if np.ndim(tokens) != 2:
             raise ValueError(f"tokens must have shape (time, batch), not {np.shape(tokens)}")
-        if not self.fused:
+        if not self.fused or being_watched():
             return self(embedding(tokens), state)
         table, state = embedding.W, state or self.zero_state(np.shape(tokens)[1])
         if len(table) > 256:  # most of a large vocabulary is absent from any one batch

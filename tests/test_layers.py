@@ -144,6 +144,6 @@ def test_count_params(cell):
 
 def test_watching_collects_the_gates_of_each_step():
     with m.watching() as seen:
-        m.Recurrent(2, 3, fused=False)(Mat(np.zeros((4, 1, 2))))
+        m.Recurrent(2, 3)(Mat(np.zeros((4, 1, 2))))
     assert list(seen) == ["input", "forget", "candidate", "output"]
     assert_close(m.stack(seen["forget"]), np.full((4, 1, 3), 0.5), 0)

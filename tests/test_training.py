@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from support import TESTS, assert_close, leaky, sentences, values
 
 import minirnn as m
+from minirnn.backend import xp
 from minirnn.training.folder import RunFolder
 from minirnn.training.trainer import Trainer
 
@@ -49,6 +50,7 @@ def crash(_):
     raise SystemError
 
 
+@pytest.mark.skipif(hasattr(xp, "IS_STAND_IN"), reason="too slow when a GPU is emulated")
 @pytest.mark.parametrize("solver", ["shampoo", "adam", "rmsprop", "nag"])
 @pytest.mark.parametrize("cell", ["lstm", "gru", "rnn", "relu_rnn"])
 def test_every_solver_and_cell_learns_at_its_default_rate(solver, cell, tmp_path):

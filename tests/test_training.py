@@ -76,6 +76,7 @@ def test_the_verdict_notices_copying(tmp_path):
         tmp_path, "the quick brown fox jumps over the lazy dog\n" * 20, hidden=32, steps=300
     )
     assert run.copying.share > 0.9
+    assert run.copying.held_out_share == 1
     assert "quick brown fox jumps over the lazy" in run.copying.longest
     assert f"{run.ngram.loss:.3f}" in str(run)
 

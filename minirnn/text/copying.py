@@ -17,6 +17,7 @@ class Copying(NamedTuple):
     longest: str
     unit: str  # what counts as a copy
     pieces: list[tuple[str, bool]]  # the sample, in parts that are copied or not
+    held_out_share: float | None = None  # the same measure for real text: what chance explains
 
 
 def copying(model: TextModel, corpus: Corpus) -> Copying:
@@ -38,7 +39,11 @@ def copying(model: TextModel, corpus: Corpus) -> Copying:
     span = model.vocabulary.decode(sample[longest])
     cuts = [0, *np.flatnonzero(np.diff(covered)) + 1, len(sample)]
     pieces = [(model.vocabulary.decode(sample[i:j]), bool(covered[i])) for i, j in pairwise(cuts)]
-    return Copying(float(covered.mean()), span, f"spans of {shortest} or more characters", pieces)
+    result = Copying(float(covered.mean()), span, f"spans of {shortest} or more characters", pieces)
+    if corpus.val.predictions < shortest:
+        return result
+    control, _ = copied_spans(corpus.val.ids[:SAMPLED], corpus.train.ids, shortest)
+    return result._replace(held_out_share=float(control.mean()))
 
 
 def copied_spans(sample: np.ndarray, text: np.ndarray, shortest: int) -> tuple[np.ndarray, slice]:

@@ -40,7 +40,9 @@ class Run:
         )
 
     def _is_it_copying(self) -> str:
-        share, longest, unit, _ = self.copying
+        share, longest, unit, _, held_out = self.copying
         answer = f"Is it copying? {share:.1%} of sampled text is in the training text, as {unit}."
+        if held_out is not None:
+            answer += f"\n  So is {held_out:.1%} of held-out text, which cannot have been copied."
         shown = repr(longest[:100]) + "..." * (len(longest) > 100)
         return answer + f"\n  The longest has {len(longest)} characters: {shown}" * bool(longest)

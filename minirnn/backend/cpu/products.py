@@ -32,7 +32,7 @@ class Packed:
 
 @kernel("real[:, :], real[:, :], real[:, :, ::1], int64, int64")
 def _product(c: Any, a: Any, panels: Any, first: int, last: int) -> None:
-    multiply(c[first:last], a[first:last], panels, first < 0)
+    multiply(c[first:last], a[first:last], panels, False)
 
 
 def product(a: np.ndarray, w: np.ndarray | Packed, out: np.ndarray | None = None) -> np.ndarray:

@@ -21,9 +21,9 @@ from minirnn.backend.program import CellProgram
 
 FORWARD = """\
 def cell_forward(z, states, table, ids, bias, Wh, bh, r, first, last):
-    T, H, add = len(z), states.shape[3], first < 0
+    T, H = len(z), states.shape[3]
     for t in range(T):
-        multiply(r[first:last], states[0, t, first:last], Wh, add)
+        multiply(r[first:last], states[0, t, first:last], Wh, False)
         for b in range(first, last):
             row = ids[t, b]
             for j in range(0, H, lanes(z)):
@@ -37,13 +37,13 @@ FORWARD_TYPES = (
 
 BACKWARD = """\
 def cell_backward(z, states, dhs, dstate, WhT, first, last):
-    T, H, add = len(z), states.shape[3], first >= 0
+    T, H = len(z), states.shape[3]
     for t in range(T - 1, -1, -1):
         for b in range(first, last):
             for j in range(0, H, lanes(z)):
                 n = H - j
 {body}
-        multiply(dstate[0, first:last], z[t, first:last, {dr}], WhT, add)
+        multiply(dstate[0, first:last], z[t, first:last, {dr}], WhT, True)
 """
 BACKWARD_TYPES = (
     "real[:, :, ::1], real[:, :, :, ::1], real[:, :, ::1], real[:, :, ::1], real[:, :, ::1], "

@@ -19,7 +19,7 @@ from speed import header, row
 import minirnn
 from minirnn import CharRNN, Corpus, Graph, Mat, StreamBatches, WarmupDecay
 
-TARGET, SWEEP_STEPS = 1.50, 800
+TARGET, SWEEP_STEPS, LAST_BATCH = 1.50, 800, 800
 # Each contestant's best rate, momentum and weight decay. RMSprop has no momentum, so its second
 # number is how slowly its cache decays.
 BEST = {
@@ -31,8 +31,8 @@ BEST = {
 }
 MOMENTA = [0.0, 0.3, 0.6, 0.8, 0.9, 0.95, 0.99, 0.999]
 # The rate decays to 0 by a run's last step, so each point of a curve is a run of its own.
-BUDGETS = {"Shampoo": (500, 750), "RMSprop": (800, 1200), "NAG": (800, 1600)}
-OTHER_BUDGETS = (800, 1150)
+BUDGETS = {"Shampoo": (500, 720), "NAG": (1000, 1500)}
+OTHER_BUDGETS = (800, 1200)
 
 
 def train_minirnn(name, model, batches, schedule, lr, momentum, decay) -> float:
@@ -88,7 +88,10 @@ def trial(text: Path, name: str, settings: tuple, steps: int, seed: int) -> tupl
     corpus, train = Corpus(text), train_torch if name == "PyTorch" else train_minirnn
     for length in 2, steps:  # the first, short run loads whatever the library loads at first use
         model = CharRNN(len(corpus.vocabulary), 128, 2, seed=seed)
-        batches = islice(StreamBatches(corpus.train.ids, 50, 50), length)
+        # The loss moves by 0.02 with what was read last, so all runs end at one place in the text.
+        stream = StreamBatches(corpus.train.ids, 50, 50)
+        stream.position["taken"][...] = LAST_BATCH - length
+        batches = islice(stream, length)
         seconds = train(name, model, batches, WarmupDecay(length), *settings)
     loss = minirnn.validation_loss(model, corpus.val)
     return loss if math.isfinite(loss) else math.inf, seconds

@@ -49,6 +49,8 @@ def cell(
     gates: int, states: Sequence[str] = ("h",), recurrent_bias: bool = False
 ) -> Callable[[Equations], Cell]:
     """Declare a cell. With `recurrent_bias`, r is h @ Wh + bh."""
+    if not isinstance(gates, int) or isinstance(states, str):
+        raise TypeError('declare a cell like this: @cell(gates=2, states=("h", "c"))')
     return lambda equations: Cell(equations, gates, tuple(states), recurrent_bias)
 
 

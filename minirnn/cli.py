@@ -109,7 +109,7 @@ def score(
     run: Path,
     /,
     *files: Path,
-    by: Literal["file", "line", "character"] = "file",
+    by: Literal["all", "line", "character"] = "all",
     as_json: Annotated[bool, Parameter(name="--json")] = False,
     encoding: str = "utf-8",
     skip_unknown: bool = False,
@@ -127,11 +127,11 @@ def score(
     if not files:
         raise InputError("name a file to score: minirnn score RUN FILE")
     whole = minirnn.load(run).score(files, encoding, skip_unknown)
-    for part in {"file": [whole], "line": whole.by_line(), "character": whole.by_character()}[by]:
+    for part in {"all": [whole], "line": whole.by_line(), "character": whole.by_character()}[by]:
         if as_json:
-            row = json.dumps(part.summary() | ({} if by == "file" else {"text": part.text}))
+            row = json.dumps(part.summary() | ({} if by == "all" else {"text": part.text}))
         else:
-            row = str(part) + ("" if by == "file" else f"  {part.text!r}")
+            row = str(part) + ("" if by == "all" else f"  {part.text!r}")
         write(row + "\n", flush=False)
 
 

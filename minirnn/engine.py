@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import wraps
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from operator import eq, ge, gt, le, lt, ne
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,10 @@ from minirnn.backend import Array, to_numpy, xp
 
 Result: TypeAlias = tuple[Any, Callable[..., Any]]  # an op's value and its backward function
 Axis: TypeAlias = int | tuple[int, ...] | None
+
+
+def _comparison(compare: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda mat, other: compare(mat.w, other.w if isinstance(other, Mat) else other)
 
 
 class Mat:
@@ -81,6 +86,12 @@ class Mat:
     def __float__(self) -> float:
         return float(self.w.item())
 
+    def __format__(self, spec: str) -> str:
+        return format(float(self), spec) if spec else repr(self)
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("NumPy would lose a Mat's gradient: take its .w, or join Mats with stack")
+
     def __bool__(self) -> bool:
         return bool(self.w)
 
@@ -132,12 +143,9 @@ class Mat:
             raise TypeError("the exponent must be a number: write x ** y as exp(y * log(x))")
         return power(self, float(exponent))
 
-    def __gt__(self, other: Any) -> Array:
-        """A plain array of booleans, for `where`: a comparison has no gradient."""
-        return self.w > getattr(other, "w", other)
-
-    def __lt__(self, other: Any) -> Array:
-        return self.w < getattr(other, "w", other)
+    # A comparison has no gradient. It gives a plain array of booleans, for `where`.
+    __gt__, __ge__, __lt__, __le__, __eq__, __ne__ = map(_comparison, (gt, ge, lt, le, eq, ne))
+    __hash__ = object.__hash__
 
     def __getitem__(self, key: Any) -> Mat:
         return index(self, key)
@@ -224,14 +232,20 @@ class Graph:
             name, inputs, outputs, backward, fresh = self.tape.pop()  # frees what the op kept
             if all(y._dw is None for y in outputs):
                 continue  # the loss does not depend on this op
-            gradients = backward(*[y.dw for y in outputs])
-            if not isinstance(gradients, tuple | list):
-                gradients = (gradients,)
-            for x, dx in zip(inputs, gradients, strict=False):
+            for x, dx in _paired(name, inputs, backward(*[y.dw for y in outputs])):
                 if isinstance(x, Mat) and dx is not None:
                     if self.find_nan and np.isnan(dx).any():
                         raise FloatingPointError(f"the gradient of {name} made the first NaN")
                     x.add_grad(dx, copy=not fresh)
+
+
+def _paired(name: str, inputs: tuple[Any, ...], gradients: Any) -> Iterator[tuple[Any, Array]]:
+    if not isinstance(gradients, tuple | list):
+        gradients = () if gradients is None else (gradients,)
+    count = len(gradients)
+    if count != len(inputs) and (count > len(inputs) or Mat in map(type, inputs[count:])):
+        raise TypeError(f"{name} gave {count} gradients for {len(inputs)} arguments")
+    return zip(inputs, gradients, strict=False)
 
 
 def op(forward: Callable[..., Result], fresh: bool = False) -> Callable[..., Any]:
@@ -249,10 +263,13 @@ def op(forward: Callable[..., Result], fresh: bool = False) -> Callable[..., Any
         if options and any(isinstance(option, Mat) for option in options.values()):
             raise TypeError(f"{name} takes its Mats by position, not by keyword")
         try:
-            y, backward = forward(*[x.w if isinstance(x, Mat) else x for x in inputs], **options)
+            result = forward(*[x.w if isinstance(x, Mat) else x for x in inputs], **options)
         except ValueError as error:
             shapes = " and ".join(str(x.shape) for x in inputs if hasattr(x, "shape"))
             raise ValueError(f"{name} of shapes {shapes}: {error}") from error
+        if not (type(result) is tuple and len(result) == 2 and callable(result[1])):
+            raise TypeError(f"{name} must return its value and a backward function")
+        y, backward = result
         outputs = tuple(map(Mat.wrap, y)) if isinstance(y, tuple) else (Mat.wrap(y),)
         if (graph := _current.get()) is not None:
             graph.tape.append(Record(name, inputs, outputs, backward, fresh))

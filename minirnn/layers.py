@@ -49,9 +49,9 @@ class Layer:
                 found[name] = value
             elif isinstance(value, Layer):
                 found.update({f"{name}.{key}": mat for key, mat in value.params().items()})
-            elif isinstance(value, list):
-                for i, item in enumerate(value):
-                    visit(f"{name}.{i}", item)
+            elif isinstance(value, list | tuple | dict):
+                for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                    visit(f"{name}.{key}", item)
 
         for name, value in vars(self).items():
             visit(name, value)
@@ -143,6 +143,8 @@ class Recurrent(Layer):
         fused: bool = True,
     ) -> None:
         _check_sizes(inputs=inputs, hidden=hidden)
+        if not isinstance(cell, Cell):
+            raise TypeError(f"cell must be minirnn.lstm or another @cell, not {cell!r}")
         rng, width = np.random.default_rng(seed), cell.gates * hidden
         self.Wx = _uniform(rng, (inputs, width), hidden**-0.5, dtype)
         self.Wh = _uniform(rng, (hidden, width), hidden**-0.5, dtype)

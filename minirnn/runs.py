@@ -8,11 +8,12 @@ from typing import Any
 from minirnn.cells import CELLS, Cell
 from minirnn.charrnn import CharRNN
 from minirnn.errors import InputError
+from minirnn.fuse.trace import trace_cell
 from minirnn.text.copying import copying
 from minirnn.text.corpus import Corpus
 from minirnn.text.model import TextModel
 from minirnn.text.ngrams import Baseline, best_ngram
-from minirnn.text.reading import Source, list_files
+from minirnn.text.reading import Source, list_files, read_text
 from minirnn.training import demo
 from minirnn.training.checkpoint import load_checkpoint
 from minirnn.training.config import Config
@@ -46,13 +47,10 @@ def train(
     options: the fields of `Config`. `cell` may also be a Cell, such as one of your own.
     """
     given_cell = options.pop("cell") if isinstance(options.get("cell"), Cell) else None
-    name = "python"
     if source is None:
-        source = demo.demo_files()
+        source, name = demo.demo_files(), "python"
         options["steps"] = demo.STEPS if options.get("steps") is None else options["steps"]
     elif isinstance(source, str):
-        if os.path.exists(source):  # noqa: PTH110 (Path.exists raises on a long text)
-            raise InputError(f"a string is taken as the text itself: pass Path({source!r})")
         name = "text"
     else:
         source = [Path(source)] if isinstance(source, os.PathLike) else [*map(Path, source)]
@@ -61,22 +59,16 @@ def train(
     if out is not None:
         RunFolder(out).check_unused()  # before the text is read, which may take a while
 
-    source = source if isinstance(source, str) else list_files(source)
-    trainer = _new_trainer(source, config, given_cell, init_from)
+    source, display = _settled(source, config.encoding), Display(quiet)
+    trainer = _new_trainer(source, config, given_cell, init_from, display)
     folder = RunFolder.named_after(name) if out is None else RunFolder(out)
     folder.path.mkdir(parents=True, exist_ok=True)
     with folder.locked():
         folder.check_unused()
-        loop = Loop(trainer, folder, Display(quiet), _recorded(source))
+        loop = Loop(trainer, folder, display, _recorded(source))
         loop.save()
         if isinstance(source, str):
             write_atomically(folder.text, source.encode("utf-8", "surrogatepass"))
-        batch, seq = wanted_batch(config)
-        if trainer.recipe.batch < batch or (trainer.recipe.seq < seq and not config.lines):
-            shape = f"{trainer.recipe.batch} x {trainer.recipe.seq}"
-            loop.display.say(
-                f"The text is short, so the batch shrinks from {batch} x {seq} to {shape}."
-            )
         return _finish(loop)
 
 
@@ -119,7 +111,7 @@ def _resumed_loop(
 
     if source is None:
         source = saved["files"] or folder.text.read_bytes().decode("utf-8", "surrogatepass")
-    source = source if isinstance(source, str) else list_files(source)
+    source = _settled(source, recipe.encoding)
     corpus = Corpus(
         source,
         lines=model.lines,
@@ -138,20 +130,27 @@ def _resumed_loop(
     return Loop(trainer, folder, display, _recorded(source))
 
 
-def _recorded(source: Source) -> list[str] | None:
+def _settled(source: Source, encoding: str) -> str | list[Path]:
+    """The files, found once and for all; or the text itself, if a pipe would not give it again."""
+    if isinstance(source, str):
+        return source
+    files = list_files(source)
+    return files if all(file.is_file() for file in files) else read_text(files, encoding)
+
+
+def _recorded(source: str | list[Path]) -> list[str] | None:
     """Where a resumed run will find the text. A string is kept in the run's folder instead."""
-    return (
-        None if isinstance(source, str) else [str(path.absolute()) for path in list_files(source)]
-    )
+    return None if isinstance(source, str) else [str(path.absolute()) for path in source]
 
 
 def _new_trainer(
-    source: Source, config: Config, cell: Cell | None, init_from: PathLike | None
+    source: Source, config: Config, cell: Cell | None, init_from: PathLike | None, display: Display
 ) -> Trainer:
     base = None if init_from is None else load(init_from, cell)
     if base:
         check_same_shape(base.network, config)
     cell = base.network.cell if base else cell or CELLS[config.cell or "lstm"]
+    trace_cell(cell)  # a cell that cannot be fused is refused before a folder is made
     corpus = Corpus(
         source,
         lines=config.lines,
@@ -166,6 +165,12 @@ def _new_trainer(
     network = CharRNN(vocab_size, recipe.hidden, embed=recipe.embed, cell=cell, seed=recipe.seed)
     if base:
         copy_weights(base.network, network)
+        if base.lines and not config.lines:
+            display.say("The model read single lines. Without --lines it now learns a stream.")
+    batch, seq = wanted_batch(config)
+    if recipe.batch < batch or (recipe.seq < seq and not config.lines):
+        shapes = f"from {batch} x {seq} to {recipe.batch} x {recipe.seq}"
+        display.say(f"The text is short, so the batch shrinks {shapes}.")
     return Trainer(TextModel(network, corpus.vocabulary, config.lines), corpus, recipe)
 
 

@@ -127,6 +127,8 @@ def test_crlf_a_bom_and_decomposed_accents_give_the_same_losses(run, mode):
         ("sample RUN --prime Q", "'Q'"),
         ("sample RUN --temperature -1", "--temperature"),
         ("sample RUN --top-p 0", "--top-p"),
+        ("report RUN --out a.txt", "must end in .html"),
+        ("plot RUN --out a.txt", "must end in .png"),
         ("score RUN", "name a file"),
         ("score RUN one", "too short"),
         ("export RUN --out x.json", "--lines"),
@@ -195,6 +197,13 @@ def test_a_terminal_shows_the_bar_and_text_cannot_act_on_it():
     assert re.search(rb"loss [\d.]+ +[\d,]+ chars/s.*left", shown)
     assert shown.count(rb"\x1b]0;title\x07[bold]") > 30
     assert b"\x1b]" not in shown
+
+
+@POSIX
+def test_a_run_from_a_pipe_can_be_resumed(run):
+    with start(f"train /dev/stdin {SMALL} --steps 5 --out run", stdin=subprocess.PIPE) as process:
+        process.communicate(TEXT.encode())
+    assert "at step 9" in run("train --resume run --steps 9")[1]
 
 
 def wait_for_step(folder, step, process):

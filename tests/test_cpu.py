@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import TESTS, assert_close, backprop, python
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -123,6 +122,7 @@ def test_memory_is_flat_over_batches_of_changing_shape():
         return tracemalloc.get_traced_memory()[1]
 
     peak(1)
+    backend.kernels().empty((7 << 25,), np.dtype("uint8"))  # a new size frees the idle blocks
     tracemalloc.start()
     try:
         assert peak(100) * 1.2 > peak(200)

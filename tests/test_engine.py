@@ -173,3 +173,25 @@ def test_gradcheck_says_which_input_is_wrong_and_by_how_much(wrong):
 
     with pytest.raises(m.GradientError, match=r"^input 1 is wrong by (1|nan) at index \(0,\)"):
         m.gradcheck(times, [5.0], [7.0])
+
+
+@pytest.mark.parametrize(
+    ("forward", "message"),
+    [
+        (lambda n, a: a * n, "must return its value and a backward function"),
+        (lambda n, a: (a * n, lambda dy: None), "0 gradients for 2"),
+        (lambda n, a: (a * n, lambda dy: dy * n), "1 gradients for 2"),
+        (lambda n, a: (a * n, lambda dy: (None, dy, dy)), "3 gradients for 2"),
+    ],
+)
+def test_a_malformed_op_raises(forward, message):
+    with pytest.raises(TypeError, match=message):
+        backprop(lambda: m.op(forward)(2.0, Mat([1.0, 2.0])).sum())
+
+
+def test_comparisons_are_elementwise_and_no_conversion_drops_a_gradient():
+    x = Mat([1.0, 2.0])
+    assert [values(y).tolist() for y in (x == 1, x >= 2)] == [[True, False], [False, True]]
+    assert f"{x.sum():.2f}" == "3.00"
+    with pytest.raises(TypeError, match="stack"):
+        Mat([x[0], x[1]])

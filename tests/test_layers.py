@@ -147,3 +147,9 @@ def test_watching_collects_the_gates_of_each_step():
         m.Recurrent(2, 3)(Mat(np.zeros((4, 1, 2))))
     assert list(seen) == ["input", "forget", "candidate", "output"]
     assert_close(m.stack(seen["forget"]), np.full((4, 1, 3), 0.5), 0)
+
+
+def test_params_are_found_in_tuples_and_dicts():
+    layer = m.Layer()
+    layer.parts = ({"a": m.Linear(1, 1)}, Mat(1.0))
+    assert list(layer.params()) == ["parts.0.a.W", "parts.0.a.b", "parts.1"]

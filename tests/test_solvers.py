@@ -150,3 +150,17 @@ def test_large_and_transposed_parameters_get_the_plain_rule():
 def test_a_negative_option_is_refused(kind, option):
     with pytest.raises(ValueError, match=option):
         kind(problem(), **{option: -1})
+
+
+@FUSED
+def test_a_rule_that_does_not_work_in_place_is_noticed(fused, caplog):
+    class Idle(Solver):
+        pointwise = fused
+
+        def update(self, w, g, state, lr):
+            w = w - lr * g
+
+    take_steps(Adam(problem()), 1)
+    assert not caplog.text
+    take_steps(Idle(problem(), weight_decay=0.1), 1)
+    assert "Idle left a weight as it was" in caplog.text

@@ -5,8 +5,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import sentences
 
 from minirnn import Corpus, InputError, LineBatches, StreamBatches, Vocabulary, read_text

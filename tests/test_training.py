@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import TESTS, assert_close, leaky, sentences, values
 
 import minirnn as m
@@ -164,6 +163,16 @@ def test_runs_never_share_a_folder(tmp_path, monkeypatch, before_step):
 def test_a_string_that_names_a_file_is_not_trained_on(tmp_path):
     with pytest.raises(m.InputError, match="pass Path"):
         train(tmp_path, __file__)
+    with pytest.raises(m.InputError, match="pass Path"):
+        m.load(FIXTURE).score("misspelt.txt")
+
+
+def test_a_folder_can_be_trained_on_twice_with_numpy_numbers_as_options(tmp_path):
+    (tmp_path / "a.txt").write_text(TEXT, "utf-8")
+    runs = [
+        train(tmp_path / name, tmp_path, steps=np.int64(3), lr=np.float32(0.01)) for name in "xy"
+    ]
+    assert m.load(runs[0]).score(TEXT).loss == m.load(runs[1]).score(TEXT).loss
 
 
 def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path, monkeypatch, before_step):
@@ -221,6 +230,8 @@ def test_a_users_own_cell_is_trained_and_must_be_passed_to_load(tmp_path):
     assert m.load(tmp_path, leaky).sample(seed=0) == run.model.sample(seed=0)
     with pytest.raises(m.InputError, match="custom:leaky"):
         m.load(tmp_path)
+    with pytest.raises(m.InputError, match="'lstm', not 'gru'"):
+        m.load(FIXTURE, m.gru)
 
 
 @pytest.mark.parametrize("options", [{"hidden": 10**6}, {"layers": 10**10}], ids=str)

@@ -29,6 +29,7 @@ def test_plot_draws_the_logged_losses_and_the_baseline(run):
     assert min(validation.get_ydata()) == run.val_loss
     assert baseline.get_ydata()[0] == run.ngram.loss
     assert axes.get_legend().get_texts()[0].get_text() == f"{run.path.name}, training"
+    assert m.plot(run)._repr_png_().startswith(b"\x89PNG")  # what a notebook shows
     smoothed = m.plot(run.path, smooth=0.5).lines[0].get_ydata()
     assert smoothed[5] == pytest.approx(np.mean([r["train_loss"] for r in records[4:7]]))
 

@@ -107,6 +107,8 @@ class Symbol:
     __lt__, __le__ = _operators("less")[0], _operators("less_equal")[0]
     __eq__, __ne__ = _operators("equal")[0], _operators("not_equal")[0]
 
+    __and__, __or__ = __mul__, _operators("maximum")[0]  # a comparison gives 1 or 0
+
     def __neg__(self) -> Symbol:
         return self.call("negative", self)
 
@@ -127,7 +129,7 @@ class Symbol:
     copy = astype
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if key is not ...:
+        if key not in (..., slice(None)):
             raise TraceError("it assigns to a part of an array")
         self.name = self.trace.spell(value)
 

@@ -30,7 +30,9 @@ def _outside_values(cell: Cell) -> tuple[object, ...]:
     f = cell.equations
     values = [f.__globals__.get(name) for name in f.__code__.co_names]
     values += [variable.cell_contents for variable in f.__closure__ or ()]
-    return tuple(v for v in values if isinstance(v, (FunctionType, int, float, str, np.number)))
+    data = int | float | str | np.number | list | tuple | dict
+    functions = [value for value in values if isinstance(value, FunctionType)]
+    return *functions, repr([value for value in values if isinstance(value, data)])
 
 
 @lru_cache(maxsize=64)
@@ -92,6 +94,9 @@ def trace_update(rule: Callable[..., None], arrays: int) -> tuple[UpdateProgram,
     """The code of a rule that changes arrays in place, and the numbers that it used this time."""
     trace = Trace(literals=False)
     symbols = [Symbol(trace, f"a{i}") for i in range(arrays)]
-    rule(*symbols)
+    try:
+        rule(*symbols)
+    except TraceError as error:
+        raise TraceError(f"the solver cannot be fused: {error}. Leave out `pointwise`") from error
     results = tuple(symbol.name for symbol in symbols)
     return UpdateProgram(tuple(trace.lines()), results, len(trace.constants)), trace.constants

@@ -5,6 +5,7 @@ from typing import Any
 
 from minirnn import backend
 from minirnn.backend import Array, threads
+from minirnn.fuse.symbol import Symbol
 from minirnn.fuse.trace import trace_update
 
 
@@ -27,9 +28,14 @@ def apply_pointwise(
         backend.kernels().apply_rule(*trace_update(rule, len(fit[0])), fit, only_if)
 
 
+def unchanged(before: Array, after: Array) -> bool:
+    """For a rule's arrays, or the symbols that stand for them."""
+    return before.name == after.name if isinstance(after, Symbol) else bool((before == after).all())
+
+
 def side_by_side(task: Callable[..., None], jobs: Sequence[tuple[Any, ...]], work: float) -> None:
     """Call `task(*job)` for independent jobs, on all cores if `work` multiply-adds repay that."""
-    if backend.name() == "numpy" and len(threads.shares(len(jobs), work)) > 1:
+    if backend.name() == "numpy" and jobs and len(threads.shares(len(jobs), work)) > 1:
         threads.run_with_blas(task, jobs)
     else:
         for job in jobs:

@@ -10,7 +10,7 @@ import numpy as np
 from minirnn import backend
 from minirnn.backend import Array, to_numpy, xp
 from minirnn.engine import Mat
-from minirnn.fuse.update import apply_pointwise
+from minirnn.fuse.update import apply_pointwise, unchanged
 
 Slots: TypeAlias = dict[str, Array]  # what a solver remembers about one parameter
 
@@ -22,6 +22,10 @@ class Stats:
         self.lr = lr  # after the schedule
         self.finite = np.isfinite(norm)  # this stays on the device
         self._norm, self._beyond, self._elements = norm, beyond, elements
+
+    def __repr__(self) -> str:
+        names = "lr", "grad_norm", "ratio_clipped", "skipped"
+        return f"Stats({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
 
     @property
     def grad_norm(self) -> float:
@@ -64,8 +68,10 @@ class Solver:
         schedule: Callable[[int], float] | None = None,
     ) -> None:
         check_range(math.inf, lr=lr, clip=clip, clip_norm=clip_norm, weight_decay=weight_decay)
-        if not params:
-            raise ValueError("a solver needs at least one parameter")
+        if not isinstance(params, Mapping) or not params:
+            raise TypeError("params must be a dict with at least one Mat, such as model.params()")
+        if isinstance(self.slots, str):
+            raise TypeError(f"slots must be a tuple of names, such as ({self.slots!r},)")
         # A parameter that is shared under two names must still move only once.
         self.params = dict({id(p): (name, p) for name, p in params.items()}.values())
         self.lr, self.clip, self.clip_norm = lr, clip, clip_norm
@@ -101,7 +107,7 @@ class Solver:
         stats = Stats(lr, norm, beyond, sum(g.size for g in gradients))
         self.apply(lr, stats.finite)
         if self.warns and backend.name() == "numpy" and stats.skipped:  # a GPU would have to wait
-            message = "Step %d and any more like it are skipped: the gradient is not finite."
+            message = "Skipped step %d: its gradient is not finite. Later skips are not logged."
             logging.getLogger("minirnn").warning(message, self.t)
             self.warns = False
         for p in self.params.values():
@@ -114,6 +120,8 @@ class Solver:
         def rule(w: Array, g: Array, *slots: Array) -> None:
             state = dict(zip(self.slots, slots, strict=True))
             self.move(w, g, state, lr)
+            if len(state) != len(slots):
+                raise TypeError(f"a pointwise solver must name all its state in slots: {[*state]}")
             # The rule may have put other arrays in the slots.
             now = zip(slots, state.values(), strict=True)
             for slot, value in [(old, new.copy()) for old, new in now if new is not old]:
@@ -129,7 +137,11 @@ class Solver:
     def move(self, w: Array, g: Array, state: Slots, lr: float) -> None:
         """One parameter's whole step."""
         self.decay(w, lr)
+        before = w.copy() if self.t == 1 and lr else None
         self.update(w, self.clipped(g, state), state, lr)
+        if before is not None and unchanged(before, w) and not unchanged(0 * g, g):
+            message = "%s left a weight as it was: write `w -= step`, and not `w = w - step`."
+            logging.getLogger("minirnn").warning(message, type(self).__name__)
 
     def decay(self, w: Array, lr: float) -> None:
         if self.weight_decay:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +19,18 @@ from minirnn.solvers.roots import eigen_root, iterative_root
 
 Setting: TypeAlias = float | Callable[[int], float]  # a number, or a function of the step t
 ROOTS = {"eigen": eigen_root, "iterative": iterative_root}
+blocks_of = lru_cache(Blocks)
+
+
+@dataclass
+class _Part:
+    """One parameter, during a step. `g` and `step` are stacks of blocks: (blocks, d₁, ..., dₖ)."""
+
+    w: Array
+    blocks: Blocks
+    state: Slots
+    g: Array
+    step: Array
 
 
 class Shampoo(Solver):
@@ -123,7 +137,7 @@ class Shampoo(Solver):
         return self.t % self._now(every) == 0
 
     def new_state(self, w: Array) -> Slots:
-        count, *block = shape = Blocks(w.shape, self.block).shape
+        count, *block = shape = blocks_of(w.shape, self.block).shape
         state = {slot: xp.zeros(shape, w.dtype) for slot in ["m"] + ["v"] * self.graft}
         for i, d in enumerate([] if self.graft and w.ndim < 2 else block):
             if d > self.max_size:
@@ -134,36 +148,37 @@ class Shampoo(Solver):
         return state
 
     def apply(self, lr: float, finite: Array) -> None:
-        self._finite = finite
-        jobs = [(p.w, p.dw, self.state[name], lr) for name, p in self.params.items()]
-        jobs.sort(key=lambda job: -job[0].size)  # the small ones fill the gaps at the end
-        with np.errstate(all="ignore"):  # statistics that overflow are dealt with below
-            side_by_side(self.move, jobs, work=100 * sum(job[0].size for job in jobs))
+        # Weights and averages change only through this, which a GPU can skip by itself.
+        self._change = partial(apply_pointwise, only_if=finite)
+        parts = []
+        for name, p in sorted(self.params.items(), key=lambda item: -item[1].w.size):
+            state, blocks = self.state[name], blocks_of(p.shape, self.block)
+            g = blocks.cut(self.clipped(p.dw, state))
+            parts.append(_Part(p.w, blocks, state, g, step=xp.empty(g.shape, g.dtype)))
 
-    def move(self, w: Array, g: Array, state: Slots, lr: float) -> None:
-        blocks = Blocks(w.shape, self.block)
-        g = blocks.cut(self.clipped(g, state))  # (blocks, d₁, ..., dₖ) from here on
         if self.graft:
-            step = adam = xp.empty(g.shape, g.dtype)
-            self._change(self._adam_step, g, state["m"], state["v"], adam)
+            self._change(
+                self._adam_step, [(x.g, x.state["m"], x.state["v"], x.step) for x in parts]
+            )
         else:
-            self._change(self._add_momentum, g, state["m"])
-        if "S0" in state:
-            step = state["m"]
-            for i in range(g.ndim - 1):
-                step = self._precondition(step, g, state, i)
-            if self.graft:
-                step *= _ratio_of_lengths(adam, step)
+            self._change(self._add_momentum, [(x.g, x.state["m"]) for x in parts])
+        with np.errstate(all="ignore"):  # statistics that overflow are dealt with below
+            jobs = [(part,) for part in parts if "S0" in part.state]
+            side_by_side(self._shampoo_step, jobs, work=100 * sum(x.w.size for x in parts))
 
         def descend(w: Array, step: Array) -> None:
             self.decay(w, lr)
             w -= lr * step
 
-        self._change(descend, w, blocks.join(step))
+        self._change(descend, [(x.w, x.blocks.join(x.step)) for x in parts])
 
-    def _change(self, rule: Callable[..., None], *arrays: Array) -> None:
-        """Weights and averages change only through this, which a GPU can skip by itself."""
-        apply_pointwise(rule, [arrays], only_if=self._finite)
+    def _shampoo_step(self, part: _Part) -> None:
+        step = part.state["m"]
+        for i in range(step.ndim - 1):
+            step = self._precondition(step, part.g, part.state, i)
+        if self.graft:
+            step *= _ratio_of_lengths(part.step, step)
+        part.step = step
 
     def _add_momentum(self, g: Array, m: Array) -> None:
         beta, gamma = self._now(self.momentum), self.momentum_weight
@@ -192,10 +207,8 @@ class Shampoo(Solver):
 
         if P is None or early or self._due(self.stats_every):
             F = xp.moveaxis(g, i + 1, 1).reshape(count, d, -1)
-            if P is None:
-                self._change(accumulate, S, (F * F).sum(2) / (d if k > 1 else 1))
-            else:
-                self._change(accumulate, S, F @ F.swapaxes(1, 2))
+            new = (F * F).sum(2) / (d if k > 1 else 1) if P is None else F @ F.swapaxes(1, 2)
+            self._change(accumulate, [(S, new)])
         if P is None:
             S[...] = np.where(np.isfinite(S), S, 0)
             result = rows * np.where(S > 0, S**exponent, 0)[:, None, :]

@@ -3,13 +3,12 @@
 import hashlib
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 
 from minirnn.errors import InputError
 from minirnn.text.passages import Passages, scramble
-from minirnn.text.reading import Source, read_chunks
+from minirnn.text.reading import Source, read_framed
 from minirnn.text.vocabulary import encode_all
 
 DEFAULT_VAL = 0.1
@@ -33,15 +32,19 @@ class Corpus:
         encoding: str = "utf-8",
         known: Iterable[str] = (),
     ) -> None:
-        edge = ["\n"] if lines else []
-        self.vocabulary, ids = encode_all(chain(edge, read_chunks(source, encoding), edge), known)
-        self.lines = lines
-        self.size = len(ids) - 2 * len(edge)
+        if val is not None and not 0 <= val < 1:
+            raise InputError(f"val must be at least 0 and below 1, not {val}")
+        self.vocabulary, ids = encode_all(read_framed(source, encoding, lines), known)
+        self.lines, self.size = lines, len(ids) - 2 * lines
         self.val_share = min(DEFAULT_VAL, MOST_HELD_OUT / len(ids)) if val is None else val
         if lines:
             self.train, self.val = self._split_lines(Passages.lines(ids, int(ids[0])), seed)
         else:
             self.train, self.val = self._split_stream(ids)
+
+    def __repr__(self) -> str:
+        held_out = f"{self.val.predictions:,} held out"
+        return f"Corpus({self.size:,} characters, {held_out}, {len(self.vocabulary):,} symbols)"
 
     def _held_out(self, total: int, needed: int) -> int:
         """How many of `total` to hold out: at least one if any are wanted and can be spared."""

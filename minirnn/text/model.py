@@ -10,7 +10,7 @@ import numpy as np
 from minirnn.charrnn import CharRNN
 from minirnn.errors import InputError
 from minirnn.text.passages import Passages
-from minirnn.text.reading import Source, normalise, read_chunks
+from minirnn.text.reading import Source, normalise, read_framed
 from minirnn.text.sampling import Sampler, generate
 from minirnn.text.scoring import Score, losses
 from minirnn.text.vocabulary import Vocabulary
@@ -93,8 +93,7 @@ class TextModel:
         A stream's first character is given, and the state is carried through all the rest. A line
         model reads each line that is not empty from a zero state, and predicts its end too.
         """
-        edge = ["\n"] if self.lines else []
-        chunks = chain(edge, read_chunks(source, encoding), edge, [""])
+        chunks = chain(read_framed(source, encoding, self.lines), [""])
         ids = np.concatenate([self.vocabulary.encode(chunk, skip_unknown) for chunk in chunks])
         passages = Passages.lines(ids, int(ids[0])) if self.lines else Passages.stream(ids)
         if not len(passages):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from minirnn.errors import InputError
 from minirnn.text.corpus import Corpus
 from minirnn.text.passages import scramble
 
@@ -32,6 +33,8 @@ def best_ngram(corpus: Corpus) -> Baseline:
 
 def ngram_losses(corpus: Corpus) -> Iterator[float]:
     """The validation loss of interpolated Kneser-Ney models of order 1, 2, ..."""
+    if not corpus.val:
+        raise InputError("no text is held out, so there is none to score n-grams on")
     train = corpus.train.joined(MOST_COUNTED)
     ids = np.concatenate([train, corpus.val.joined(MOST_SCORED)[1:]]).astype(np.uint64)
     context = np.zeros_like(ids)

@@ -2,8 +2,10 @@
 
 import io
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
@@ -20,7 +22,7 @@ def normalise(text: str) -> str:
 
 
 def list_files(files: Files) -> list[Path]:
-    """The files named, with each folder replaced by all that is below it and not hidden."""
+    """The files named, with each folder replaced by those below it."""
     found = []
     for path in [Path(files)] if isinstance(files, os.PathLike) else map(Path, files):
         if not path.exists():
@@ -28,20 +30,36 @@ def list_files(files: Files) -> list[Path]:
         if not path.is_dir():
             found.append(path)
             continue
-        inside = [
-            file
-            for file in path.rglob("*")
-            if file.is_file() and not any(part[0] == "." for part in file.relative_to(path).parts)
-        ]
+        inside = list(_texts_below(path))
         if not inside:
             raise InputError(f"{path}: the folder has no files")
-        found += sorted(inside, key=lambda file: file.parts)
+        found += inside
     return found
+
+
+def _texts_below(folder: Path) -> Iterator[Path]:
+    """All but what is hidden, and the runs that training has left there."""
+    for path in sorted(folder.iterdir(), key=lambda path: path.name):
+        if path.name.startswith("."):
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not path.is_symlink() and not (path / "last.safetensors").exists():
+            yield from _texts_below(path)
+
+
+def read_framed(source: Source, encoding: str, lines: bool) -> Iterator[str]:
+    """`read_chunks`, for a model of lines with a line end before the first and after the last."""
+    edge = ["\n"] if lines else []
+    return chain(edge, read_chunks(source, encoding), edge)
 
 
 def read_chunks(source: Source, encoding: str = "utf-8") -> Iterator[str]:
     """The normalised text, a piece at a time. Each file starts on a new line."""
     if isinstance(source, str):
+        named = len(source) < 1000 and re.search(r"\w[./\\]\w", source)
+        if named and (os.path.exists(source) or re.fullmatch(r"\S+\.txt", source)):  # noqa: PTH110
+            raise InputError(f"a string is taken as the text itself: pass Path({source!r})")
         text = normalise(source)
         yield from (text[i : i + CHUNK] for i in range(0, len(text), CHUNK))
         return

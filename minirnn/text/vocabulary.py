@@ -1,5 +1,6 @@
 """The characters that a model knows, and their token ids."""
 
+import reprlib
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -31,6 +32,9 @@ class Vocabulary:
     def of(text: str) -> "Vocabulary":
         """The characters of a text, in order of code point."""
         return Vocabulary(sorted(set(text)))
+
+    def __repr__(self) -> str:
+        return f"Vocabulary({reprlib.repr(''.join(self.chars))}, {len(self):,} symbols)"
 
     def __len__(self) -> int:
         return len(self.chars)

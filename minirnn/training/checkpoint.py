@@ -55,7 +55,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "hidden": [layer.hidden for layer in network.layers],
         "embed": network.embedding.W.shape[1],
         "vocabulary": checkpoint.model.vocabulary.chars,
-        "lines": checkpoint.model.lines,
+        "lines": bool(checkpoint.model.lines),
     }
     metadata = {"format": FORMAT, "version": str(VERSION)}
     metadata |= {"model": json.dumps(model), "training": json.dumps(checkpoint.training)}
@@ -70,6 +70,8 @@ def load_checkpoint(path: Path, cell: Cell | None = None) -> Checkpoint:
         model = json.loads(metadata["model"])
         if cell is None and model["cell"].startswith("custom:"):
             raise InputError(f"{path} uses the cell {model['cell']!r}: pass it to load(cell=...)")
+        if cell is not None and cell_name(cell) != model["cell"]:
+            raise InputError(f"{path} uses the cell {model['cell']!r}, not {cell_name(cell)!r}")
         vocabulary, lines = Vocabulary(model["vocabulary"]), model["lines"] is True
         if lines and "\n" not in vocabulary.chars:
             raise ValueError("a line model has no line end")

@@ -51,6 +51,9 @@ class Config:
     """The most seconds between checkpoints."""
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if hasattr(value, "item"):  # a NumPy number, which JSON would refuse
+                vars(self)[name] = value.item()
         for name in "steps", "hidden", "layers", "embed", "batch", "seq", "eval_every":
             self._require(name, lambda x: type(x) is int and x >= 1, "a whole number, at least 1")
         self._require("layers", lambda x: x <= 100, "at most 100")

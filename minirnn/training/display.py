@@ -15,7 +15,7 @@ from minirnn.training.trainer import Trainer
 
 class Display:
     def __init__(self, quiet: bool = False) -> None:
-        self.console = Console(stderr=True, quiet=quiet, soft_wrap=True)
+        self.console = Console(stderr=True, quiet=quiet, soft_wrap=True, force_jupyter=False)
 
     def say(self, message: str, style: str = "") -> None:
         self.console.print(Text(printable(message), style))  # as Text, it is never read as markup
@@ -52,7 +52,7 @@ class Display:
             console=self.console,
             refresh_per_second=2,
             transient=True,
-            disable=not (self.console.is_terminal or self.console.is_jupyter) or self.console.quiet,
+            disable=not self.console.is_terminal or self.console.quiet,
         )
         self._task = self._progress.add_task("", total=steps, completed=step)
         with self._progress:

@@ -34,5 +34,5 @@ def damage_reported(path: Path) -> Iterator[None]:
         raise
     except KeyError as error:
         raise InputError(f"{path} is damaged: {error} is missing or unknown") from error
-    except (ValueError, TypeError, AttributeError, IndexError, OverflowError) as error:
+    except (ValueError, TypeError, AttributeError, IndexError, OverflowError, EOFError) as error:
         raise InputError(f"{path} is damaged: {error}") from error

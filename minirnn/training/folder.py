@@ -65,11 +65,13 @@ class RunFolder:
 
     def check_unused(self) -> None:
         entries = self.path.iterdir() if self.path.exists() else ()
-        if any(entry != self._lock and entry.suffix != DRAFT for entry in entries):
+        if any(entry.name not in (self._lock.name, self.last.name + DRAFT) for entry in entries):
             advice = "choose another --out" + ", or --resume it" * self.last.exists()
             raise InputError(f"{self.path} already exists and is not empty: {advice}")
 
     def check_saved(self) -> None:
+        if self.path.is_file():
+            raise InputError(f"{self.path} is a file: name the run's folder")
         if not self.path.is_dir():
             raise InputError(f"{self.path}: no such run folder")
         if not self.last.exists():

@@ -35,7 +35,7 @@ def load(run: str | os.PathLike[str] | None = None, cell: Cell | None = None) ->
     prints = RunFolder(path.parent).line_prints
     if checkpoint.model.lines and prints.exists():
         with damage_reported(prints):
-            checkpoint.model.line_prints = np.lib.format.open_memmap(prints, "r")
+            checkpoint.model.line_prints = np.load(prints)
     return checkpoint.model
 
 

@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -102,8 +103,7 @@ class Loop:
         record: dict[str, Any] = {"step": progress.step, "seconds": round(progress.seconds, 3)}
         if losses:
             record["train_loss"] = fmean(losses)
-            speed = progress.characters / max(progress.seconds, 1e-3)
-            self.display.advance(progress.step, fmean(losses), speed)
+            self.display.advance(progress.step, fmean(losses), progress.speed)
             losses.clear()
         if not stats.skipped:
             record |= {"lr": stats.lr, "grad_norm": stats.grad_norm}
@@ -124,9 +124,8 @@ class Loop:
                 checkpoint = self.trainer.checkpoint(files=self.files, val_loss=loss)
                 save_checkpoint(self.folder.best, checkpoint)
         losses = [f"{key[:-5]} {record[key]:.4f}" for key in record if key.endswith("_loss")]
-        speed = self.progress.characters / max(self.progress.seconds, 1e-3)
         head = f"step {step}/{self.recipe.steps}"
-        self.display.say("  ".join([head, *losses, f"{speed:,.0f} chars/s"]), "bold")
+        self.display.say("  ".join([head, *losses, f"{self.progress.speed:,.0f} chars/s"]), "bold")
 
     def _sample(self) -> None:
         model, step = self.trainer.model, self.progress.step
@@ -151,7 +150,10 @@ def _caught_signals() -> Iterator[list[int]]:
         caught.append(number)
 
     in_main = threading.current_thread() is threading.main_thread()  # no other may set handlers
-    before = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM) if in_main}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)  # a closed terminal, unless nohup says to carry on
+    before = {number: signal.signal(number, note) for number in numbers if in_main}
     try:
         yield caught
     finally:

@@ -24,6 +24,11 @@ class Progress:
     recent_losses: list[float] = field(default_factory=list)  # since the last line of metrics
     skipped_in_a_row: int = 0
 
+    @property
+    def speed(self) -> float:
+        """Characters a second."""
+        return self.characters / max(self.seconds, 1e-3)
+
 
 class Trainer:
     def __init__(self, model: TextModel, corpus: Corpus, recipe: Recipe) -> None:

@@ -20,6 +20,9 @@ class Run:
     ngram: Baseline | None
     copying: Copying
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, step={self.step}, val_loss={self.val_loss})"
 
@@ -27,16 +30,19 @@ class Run:
         return "\n".join([self._is_it_good(), self._is_it_copying(), f"Saved in {self.path}"])
 
     def _is_it_good(self) -> str:
-        uniform = f"Uniform guessing scores {math.log(len(self.model.vocabulary)):.3f}"
+        guessing = math.log(len(self.model.vocabulary))
+        uniform = f"Uniform guessing scores {guessing:.3f}"
         if self.val_loss is None or self.ngram is None:
             return f"Is this loss good? With no text held out, there is no telling. {uniform}."
         part = f", counted on {MOST_COUNTED:,} characters at most" * self.ngram.partial
-        answer = "beats" if self.val_loss < self.ngram.loss else "does not beat"
+        answer = (
+            "beats both" if self.val_loss < min(self.ngram.loss, guessing) else "is not the best"
+        )
         return (
             f"Is this loss good? The validation loss is {self.val_loss:.4f} nats a character "
             f"({self.val_loss / math.log(2):.3f} bits), at step {self.step}.\n  {uniform}, and "
             f"the best n-gram (n = {self.ngram.order}{part}) {self.ngram.loss:.3f}: "
-            f"the model {answer} it."
+            f"the model {answer}."
         )
 
     def _is_it_copying(self) -> str:

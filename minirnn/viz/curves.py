@@ -1,7 +1,6 @@
 """Plot what runs have logged."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
@@ -13,7 +12,7 @@ from matplotlib.figure import Figure
 
 from minirnn.errors import InputError
 from minirnn.training.folder import RunFolder
-from minirnn.viz.style import COLOURS, new_axes
+from minirnn.viz.style import COLOURS, new_axes, save_figure
 
 Runs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 TITLES = {
@@ -32,8 +31,10 @@ def plot(
     x: "step" or "seconds". y: "loss", "lr", "grad_norm" or "ratio_clipped".
     smooth: from 0 (none) up to 1, for the training loss.
     """
-    if x not in ("step", "seconds") or y not in TITLES or not 0 <= smooth < 1:
-        raise InputError(f"x must be step or seconds, y one of {list(TITLES)}, and 0 <= smooth < 1")
+    if x not in ("step", "seconds") or y not in TITLES:
+        raise InputError(f"x must be step or seconds, and y one of {', '.join(TITLES)}")
+    if not 0 <= smooth < 1:
+        raise InputError(f"--smooth must be at least 0 and below 1, not {smooth}")
     folders = list(map(RunFolder, [runs] if isinstance(runs, str | os.PathLike) else runs))
     names = [folder.path.resolve().name for folder in folders]
     if len(set(names)) < len(names):
@@ -91,12 +92,6 @@ def loss_figure(runs: Runs, also: Sequence[str] = (), **options: Any) -> Figure:
         if y != "loss" and (legend := axes.get_legend()):
             legend.remove()  # the colours are those above
     return figure
-
-
-def save_figure(figure: Figure, out: Any) -> None:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a run's name, in another script
-        figure.savefig(out)
 
 
 def save_plot(runs: Runs, out: str | os.PathLike[str], **options: Any) -> None:

@@ -11,14 +11,16 @@ import jinja2
 import numpy as np
 
 from minirnn.cells import Cell
+from minirnn.errors import InputError
 from minirnn.text.model import TextModel
 from minirnn.text.terminal import printable
 from minirnn.training.files import damage_reported, write_atomically
 from minirnn.training.folder import RunFolder
 from minirnn.training.loading import load
-from minirnn.viz.curves import loss_figure, save_figure
+from minirnn.viz.curves import loss_figure
 from minirnn.viz.probe import Probe, probe
 from minirnn.viz.signals import SIGNALS
+from minirnn.viz.style import save_figure
 
 TEMPERATURES = 0.3, 0.7, 1.0, 1.3
 MOST_UNITS = 600  # each takes a byte for each character
@@ -31,6 +33,9 @@ def report(
     """Write the page, by default to report.html in the run's folder, and return its path."""
     folder = RunFolder(run)
     folder.check_saved()
+    path = folder.path / "report.html" if out is None else Path(out)
+    if path.suffix.lower() != ".html":
+        raise InputError(f"{path}: the page's name must end in .html")
     save_figure(loss_figure(run), curves := io.BytesIO())
     model, notes = load(run, cell), folder.read_notes()
     count, length = (8, 100) if model.lines else (1, 400)
@@ -57,7 +62,6 @@ def report(
             },
             reading=_reading(model, probe(model, notes["excerpt"])),
         )
-    path = folder.path / "report.html" if out is None else Path(out)
     write_atomically(path, page.encode("utf-8", "replace"))
     return path
 

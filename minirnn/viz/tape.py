@@ -14,7 +14,7 @@ from minirnn.viz.style import COLOURS, new_axes
 MOST_OPS = 30
 
 
-def draw_tape(f: Callable[..., Mat], axes: Axes | None = None, /, **inputs: Any) -> Axes:
+def draw_tape(f: Callable[..., Mat], axes: Axes | None = None, **inputs: Any) -> Axes:
     """Run `f(**inputs)` forward and backward, on copies of the inputs, and draw what happened."""
     mats = {name: Mat(x) for name, x in inputs.items()}
     with Graph() as graph:

@@ -67,9 +67,10 @@ def apply_rule(
         return
     numbers = np.array(constants, np.float64)
     for arrays in groups:
-        size, compiled = arrays[0].size, _compiled(rule, arrays[0].dtype)
+        flat = [array.ravel() for array in arrays]
+        size, compiled = flat[0].size, _compiled(rule, flat[0].dtype)
         if size < SMALL:
-            compiled(*map(np.ndarray.ravel, arrays), numbers, 0, size)
+            compiled(*flat, numbers, 0, size)
         else:
             jobs = threads.shares(size, 20 * size, 16)
-            threads.run(compiled, jobs, *map(np.ndarray.ravel, arrays), numbers)
+            threads.run(compiled, jobs, *flat, numbers)

@@ -31,7 +31,7 @@ BEST = {
 }
 MOMENTA = [0.0, 0.3, 0.6, 0.8, 0.9, 0.95, 0.99, 0.999]
 # The rate decays to 0 by a run's last step, so each point of a curve is a run of its own.
-BUDGETS = {"Shampoo": (500, 720), "NAG": (1000, 1500)}
+BUDGETS = {"Shampoo": (500, 720, 800), "NAG": (1000, 1500)}
 OTHER_BUDGETS = (800, 1200)
 
 

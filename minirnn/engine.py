@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import wraps
 from numbers import Real
 from operator import eq, ge, gt, le, lt, ne
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -177,7 +178,8 @@ def _unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
     return summed.reshape(shape)
 
 
-class Record(NamedTuple):
+@dataclass(slots=True)
+class Record:
     """One op on the tape."""
 
     name: str
@@ -185,6 +187,21 @@ class Record(NamedTuple):
     outputs: tuple[Mat, ...]
     backward: Callable[..., Any]
     fresh: bool
+
+    def gradients(self) -> Iterable[tuple[Any, Array]]:
+        """Each input with its gradient, or nothing if the loss does not depend on this op."""
+        for y in self.outputs:
+            if y._dw is not None:
+                break
+        else:
+            return ()
+        dxs = self.backward(*[y.dw for y in self.outputs])
+        if not isinstance(dxs, (tuple, list)):
+            dxs = () if dxs is None else (dxs,)
+        given, inputs = len(dxs), self.inputs
+        if given != len(inputs) and (given > len(inputs) or Mat in map(type, inputs[given:])):
+            raise TypeError(f"{self.name} gave {given} gradients for {len(inputs)} arguments")
+        return zip(inputs, dxs, strict=False)
 
 
 _current: ContextVar[Graph | None] = ContextVar("graph", default=None)
@@ -229,23 +246,14 @@ class Graph:
         """The chain rule: from the last op to the first, pass gradients from outputs to inputs."""
         self._played = True
         while self.tape:
-            name, inputs, outputs, backward, fresh = self.tape.pop()  # frees what the op kept
-            if all(y._dw is None for y in outputs):
-                continue  # the loss does not depend on this op
-            for x, dx in _paired(name, inputs, backward(*[y.dw for y in outputs])):
+            record = self.tape.pop()  # which frees what the op kept, once it has been used
+            for x, dx in record.gradients():
                 if isinstance(x, Mat) and dx is not None:
                     if self.find_nan and np.isnan(dx).any():
-                        raise FloatingPointError(f"the gradient of {name} made the first NaN")
-                    x.add_grad(dx, copy=not fresh)
-
-
-def _paired(name: str, inputs: tuple[Any, ...], gradients: Any) -> Iterator[tuple[Any, Array]]:
-    if not isinstance(gradients, tuple | list):
-        gradients = () if gradients is None else (gradients,)
-    count = len(gradients)
-    if count != len(inputs) and (count > len(inputs) or Mat in map(type, inputs[count:])):
-        raise TypeError(f"{name} gave {count} gradients for {len(inputs)} arguments")
-    return zip(inputs, gradients, strict=False)
+                        raise FloatingPointError(
+                            f"the gradient of {record.name} made the first NaN"
+                        )
+                    x.add_grad(dx, copy=not record.fresh)
 
 
 def op(forward: Callable[..., Result], fresh: bool = False) -> Callable[..., Any]:

@@ -102,8 +102,8 @@ def choose_recipe(config: Config, corpus: Corpus, cell: Cell, base: CharRNN | No
 
 
 def default_steps(size: int) -> int:
-    """2,000 for a million characters. A shorter text is read more often, but in less time."""
-    return min(max(int(round(2 * math.sqrt(size), -2)), 200), 5000)
+    """2,400 for a million characters. A shorter text is read more often, but in less time."""
+    return min(max(int(round(2.4 * math.sqrt(size), -2)), 200), 5000)
 
 
 def default_width(size: int) -> int:

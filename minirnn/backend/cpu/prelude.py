@@ -3,6 +3,8 @@
 # ruff: noqa: F401
 from math import inf, nan
 
+from numba import boolean
+
 from minirnn.backend.cpu.maths import (
     cos,
     exp,

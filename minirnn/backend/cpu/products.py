@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numba import boolean
 
 from minirnn.backend import threads
 from minirnn.backend.cpu.compiler import kernel
@@ -32,7 +33,7 @@ class Packed:
 
 @kernel("real[:, :], real[:, :], real[:, :, ::1], int64, int64")
 def _product(c: Any, a: Any, panels: Any, first: int, last: int) -> None:
-    multiply(c[first:last], a[first:last], panels, False)
+    multiply(c[first:last], a[first:last], panels, boolean(False))
 
 
 def product(a: np.ndarray, w: np.ndarray | Packed, out: np.ndarray | None = None) -> np.ndarray:

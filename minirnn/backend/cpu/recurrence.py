@@ -23,7 +23,7 @@ FORWARD = """\
 def cell_forward(z, states, table, ids, bias, Wh, bh, r, first, last):
     T, H = len(z), states.shape[3]
     for t in range(T):
-        multiply(r[first:last], states[0, t, first:last], Wh, False)
+        multiply(r[first:last], states[0, t, first:last], Wh, boolean(False))
         for b in range(first, last):
             row = ids[t, b]
             for j in range(0, H, lanes(z)):
@@ -43,7 +43,7 @@ def cell_backward(z, states, dhs, dstate, WhT, first, last):
             for j in range(0, H, lanes(z)):
                 n = H - j
 {body}
-        multiply(dstate[0, first:last], z[t, first:last, {dr}], WhT, True)
+        multiply(dstate[0, first:last], z[t, first:last, {dr}], WhT, boolean(True))
 """
 BACKWARD_TYPES = (
     "real[:, :, ::1], real[:, :, :, ::1], real[:, :, ::1], real[:, :, ::1], real[:, :, ::1], "

@@ -43,7 +43,10 @@ def pack(panels: Any, w: Any) -> None:
 
 @helper
 def multiply(c: Any, a: Any, panels: Any, add: bool) -> None:
-    """c = a @ w, or with `add` c += a @ w, where `panels` is w packed. Rows are contiguous."""
+    """c = a @ w, or with `add` c += a @ w, where `panels` is w packed. Rows are contiguous.
+
+    Callers write boolean(True): for a bare True or False, Numba would compile this once each.
+    """
     (M, N), (P, K, width) = c.shape, panels.shape
     tiles = (M + ROWS - 1) // ROWS  # of even height: 25 rows are 5 x 5, not 4 x 6 and a slow 1
     runs = (K + DEPTH - 1) // DEPTH

@@ -1,5 +1,6 @@
 """The CPU kernels' surroundings: other processors, the cache, threads and memory."""
 
+import gc
 import multiprocessing
 import os
 import platform
@@ -97,6 +98,7 @@ def test_a_forked_child_works():
 def test_ctrl_c_at_any_moment_leaves_everything_working():
     expected, blas = gradient(), threadpool_info()
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    gc.disable()  # Hypothesis hooks into the collector, and Python ignores a Ctrl-C in a hook
     try:
         for delay in np.linspace(0.002, 0.02, 30):
             with pytest.raises(KeyboardInterrupt):
@@ -104,6 +106,7 @@ def test_ctrl_c_at_any_moment_leaves_everything_working():
                 for _ in range(10_000):
                     gradient()
     finally:
+        gc.enable()
         signal.signal(signal.SIGALRM, before)
     assert_close(gradient(), expected, 0)
     assert threadpool_info() == blas

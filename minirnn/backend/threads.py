@@ -60,11 +60,12 @@ def run(task: Callable[..., object], jobs: Sequence[tuple[Any, ...]], *common: A
 
     def work() -> None:
         for job in waiting:
+            outcome = None
             try:
                 task(*common, *job)
-                outcomes.put(None)
             except BaseException as error:  # Ctrl-C too: it waits until nothing is being written
-                outcomes.put(error)
+                outcome = error
+            outcomes.put(outcome)
 
     for number in range(min(len(jobs), get_threads()) - 1):
         _helper(number).put(partial(copy_context().run, work))  # np.errstate travels with it

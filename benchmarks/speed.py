@@ -150,7 +150,7 @@ def draw(speedups: dict[str, dict[str, float]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "tables", nargs="*", default=["steps", "bfloat16", "random", "other", "start", "memory"]
+        "tables", nargs="*", default=["steps", "random", "other", "start", "memory"]
     )
     parser.add_argument("--chart", type=Path, help="draw the first table in this file")
     parser.add_argument("--seed", type=int, default=0, help="for the random shapes")

@@ -15,6 +15,7 @@ from minirnn import (
     StreamBatches,
     TextModel,
     WarmupDecay,
+    ngram_losses,
     read_text,
     validation_loss,
 )
@@ -36,5 +37,7 @@ for step, batch in enumerate(islice(batches, steps), 1):
     if step % 50 == 0:
         print(f"step {step}: loss {float(loss):.3f}")
 
-print(f"validation loss {validation_loss(model, corpus.val):.3f}\n")
+_, bigram = islice(ngram_losses(corpus), 2)
+print(f"validation loss {validation_loss(model, corpus.val):.3f}")
+print(f"a bigram, which sees only the last character, gets {bigram:.3f}\n")
 print(TextModel(model, corpus.vocabulary).sample(length=400, temperature=0.8, seed=0))

@@ -22,12 +22,35 @@ def test_a_chapters_claims_and_solutions_hold_and_it_draws_what_it_shows(path, t
     assert all((path.parent / "figures" / name).exists() for name in shown)
 
 
+# What each example must print to have learnt. A claim (a, factor, b) says that the number after
+# the words a is less than the factor times the number after the words b.
+CLAIMS = {
+    "char_lstm.py": [("validation loss", 0.7, "last character, gets")],
+    "classifier.py": [("guessing", 0.35, "network"), ("linear model", 0.5, "network")],
+    "custom_cell.py": [("guessing", 0.14, "one_gate"), ("rnn", 0.5, "one_gate")],
+    "custom_solver.py": [("SignMomentum", 1.5, "the optimum"), ("Adam", 1.5, "the optimum")],
+    "forecast.py": [("GRU", 0.25, "linear fit")],
+    "names.py": [("validation loss", 1, ") gets")],
+    "recurrentjs_demo.py": [("held-out perplexity", 0.3, "a bigram gets")],
+    "solver_race.py": [
+        (f"{solver} validation loss", 1.3, "the best n-gram gets")
+        for solver in ("NAG", "RMSprop", "Adam", "Shampoo")
+    ],
+}
+
+
+def number_after(words, output):
+    found = re.search(re.escape(words) + r" (\d+\.\d+)", " ".join(output.split()))
+    assert found, f"no number follows {words!r} in:\n{output}"
+    return float(found[1])
+
+
 @each("examples/*.py")
-def test_an_example_runs_and_reports(path, tmp_path, monkeypatch):
+def test_an_example_learns_enough_to_beat_its_baseline(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     output = python(path).stdout
-    assert output.strip()
-    assert not re.search(r"(loss|error|perplexity) nan", output)
+    for smaller, factor, larger in CLAIMS[path.name]:
+        assert number_after(smaller, output) < factor * number_after(larger, output), output
 
 
 @each("README.md", "docs/*.md")

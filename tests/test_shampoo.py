@@ -44,10 +44,35 @@ def test_the_iterative_root_is_right_where_tensorflows_is_not():
 
 
 def test_options_may_be_functions_of_the_step():
-    case = CASES["both_intervals_momentum_decay"]
-    fixed = {"max_matrix_size", "epsilon", "use_iterative_root"}
-    functions = {k: lambda t, v=v: v for k, v in case["hyper"].items() if k not in fixed}
-    assert_close([*replay(case, **functions)][-1], case["steps"][-1]["weight_f64"], 1e-10)
+    options = {
+        "learning_rate": lambda t: 0.5 / t,
+        "gbar_decay": lambda t: 0.9 - 0.05 * t,
+        "gbar_weight": lambda t: 0.1 * t,
+        "mat_gbar_decay": lambda t: 1 - 0.03 * t,
+        "mat_gbar_weight": lambda t: 1 / (1 + t),
+        "precond_update_interval": lambda t: 1 if t < 5 else 2,
+        "svd_interval": lambda t: 1 if t < 3 else 3,
+        "alpha": lambda t: 0.4 + 0.05 * t,
+    }
+    p = Mat(np.zeros((3, 3)))
+    solver = Shampoo.tensorflow({"w": p}, epsilon=0.01, **options)
+
+    # The rule of docs/solvers.md, in its symbols.
+    w, m, S, P = np.zeros((3, 3)), np.zeros((3, 3)), np.zeros((2, 3, 3)), [np.eye(3)] * 2
+    for t, g in enumerate(np.random.default_rng(0).normal(size=(9, 3, 3)), 1):
+        lr, beta, gamma, a, b, q, r, alpha = (option(t) for option in options.values())
+        m = beta * m + gamma * g
+        for i, F in enumerate([g, g.T]):
+            if t % q == 0:
+                S[i] = a * S[i] + b * q * F @ F.T
+            if t % r == 0:
+                sizes, axes = np.linalg.eigh(S[i] / 3 + 0.01 * np.eye(3))
+                P[i] = (axes * sizes ** (-alpha / 2)) @ axes.T
+        w -= lr * P[0] @ m @ P[1]
+
+        p.dw = g
+        solver.step()
+        assert_close(p, w, 1e-10)
 
 
 @pytest.mark.parametrize("root", [eigen_root, iterative_root])

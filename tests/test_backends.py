@@ -13,15 +13,34 @@ from minirnn import backend
 
 pytestmark = pytest.mark.skipif(backend.name() != "numpy", reason="starts from the default backend")
 
+# CuPy's `is_available` swallows every error. Only `getDeviceCount` says what is wrong.
+NO_GPU = """
+from types import SimpleNamespace
+
+def is_available():
+    return False
+
+def getDeviceCount():
+    raise RuntimeError({error!r})
+
+cuda = SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=getDeviceCount))
+"""
+NO_DEVICE = "cudaErrorNoDevice: no CUDA-capable device is detected"
+OLD_DRIVER = (
+    "cudaErrorInsufficientDriver: CUDA driver version is insufficient for CUDA runtime version"
+)
+NOT_INSTALLED = "raise ModuleNotFoundError(\"No module named 'cupy'\", name='cupy')"
+
 
 @pytest.mark.parametrize(
     ("name", "module", "cause"),
     [
         ("tpu", "", "MINIRNN_BACKEND is 'tpu'"),
-        ("cupy", "raise ImportError", "CuPy is not installed: install"),
-        ("cupy", "is_available = lambda: False", "CuPy finds no usable GPU"),
-        ("cupy", "def is_available(): raise RuntimeError('old driver')", "old driver"),
+        ("cupy", NOT_INSTALLED, "CuPy is not installed: install"),
+        ("cupy", NO_GPU.format(error=NO_DEVICE), f"CuPy finds no usable GPU.*{NO_DEVICE}"),
+        ("cupy", NO_GPU.format(error=OLD_DRIVER), f"CuPy finds no usable GPU.*{OLD_DRIVER}"),
     ],
+    ids=["unknown", "not installed", "no device", "old driver"],
 )
 def test_a_backend_that_cannot_be_used_gets_one_line(name, module, cause, tmp_path):
     (tmp_path / "cupy.py").write_text(module)
@@ -30,6 +49,16 @@ def test_a_backend_that_cannot_be_used_gets_one_line(name, module, cause, tmp_pa
     assert done.returncode == 1
     assert re.fullmatch(f"minirnn: .*{cause}.*numpy (and|or) cupy.*\n", done.stderr)
     assert not (tmp_path / "run").exists()
+
+
+def test_the_real_cupy_without_a_gpu_behaves_as_it_is_mocked(tmp_path):
+    cupy = pytest.importorskip("cupy")
+    if cupy.is_available():
+        pytest.skip("this machine has a GPU")
+    with pytest.raises(RuntimeError, match="cudaError") as cause:
+        cupy.cuda.runtime.getDeviceCount()
+    command = "-m", "minirnn", "train", __file__, "--out", tmp_path / "run"
+    assert str(cause.value) in python(*command, check=False, MINIRNN_BACKEND="cupy").stderr
 
 
 def test_the_stand_in_has_only_what_the_real_cupy_has():

@@ -1,52 +1,61 @@
 # The public names. This file is read when the package is imported, as well as by type checkers.
 
 from .backend import to_numpy as to_numpy
-from .backend.threads import get_threads as get_threads, set_threads as set_threads
-from .cells import (
-    Cell as Cell,
-    cell as cell,
-    gru as gru,
-    lstm as lstm,
-    relu_rnn as relu_rnn,
-    rnn as rnn,
-    watch as watch,
-    watching as watching,
-)
-from .charrnn import CharRNN as CharRNN
-from .engine import (
-    Graph as Graph,
-    Mat as Mat,
-    exp as exp,
-    log as log,
-    op as op,
-    pointwise as pointwise,
-    relu as relu,
-    sigmoid as sigmoid,
-    sqrt as sqrt,
-    tanh as tanh,
-)
+from .checks import Graph as Graph, Mat as Mat
+from .checks.cell import Cell as Cell, cell as cell
+from .checks.gradcheck import GradientError as GradientError, gradcheck as gradcheck
+from .checks.hook import op as op, pointwise as pointwise
+from .checks.watching import watch as watch, watching as watching
+from .compiler.symbol import TraceError as TraceError
+from .compiler.threads import get_threads as get_threads, set_threads as set_threads
+from .core.functions import relu as relu, sigmoid as sigmoid, tanh as tanh
 from .errors import InputError as InputError
-from .fuse.scan import kernel_source as kernel_source, scan as scan
-from .fuse.symbol import TraceError as TraceError
-from .gradcheck import GradientError as GradientError, gradcheck as gradcheck
 from .layers import (
+    Bidirectional as Bidirectional,
     Embedding as Embedding,
     Layer as Layer,
     Linear as Linear,
     Recurrent as Recurrent,
+)
+from .layers.cells import (
+    gru as gru,
+    layernorm_lstm as layernorm_lstm,
+    lstm as lstm,
+    min_gru as min_gru,
+    peephole_lstm as peephole_lstm,
+    relu_rnn as relu_rnn,
+    rnn as rnn,
+)
+from .layers.charrnn import CharRNN as CharRNN
+from .layers.sequence import (
+    kernel_source as kernel_source,
+    pad as pad,
+    scan as scan,
     unroll as unroll,
 )
-from .ops import (
+from .ops.arrays import (
     concatenate as concatenate,
-    cross_entropy as cross_entropy,
-    dropout as dropout,
-    log_softmax as log_softmax,
+    layer_norm as layer_norm,
     row_pluck as row_pluck,
-    softmax as softmax,
     split as split,
     stack as stack,
+)
+from .ops.elementwise import (
+    exp as exp,
+    log as log,
+    log_sigmoid as log_sigmoid,
+    maximum as maximum,
+    minimum as minimum,
+    softplus as softplus,
+    sqrt as sqrt,
     where as where,
 )
+from .ops.losses import (
+    cross_entropy as cross_entropy,
+    log_softmax as log_softmax,
+    softmax as softmax,
+)
+from .ops.noise import dropout as dropout
 from .runs import resume as resume, train as train
 from .solvers import (
     NAG as NAG,

@@ -28,6 +28,12 @@ def assert_close(actual, expected, tol):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tol, equal_nan=False)
 
 
+def assert_all_close(fused, plain, tol):
+    for actual, expected in zip(fused, plain, strict=True):
+        assert values(actual).dtype == values(expected).dtype
+        assert_close(actual, expected, tol * max(1, abs(values(expected)).max()))
+
+
 def backprop(f):
     """Record f(), run backward from it, and return it."""
     with Graph() as graph:

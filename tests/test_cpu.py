@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import minirnn as m
 from minirnn import backend
-from minirnn.backend import threads
+from minirnn.compiler import target, threads
 
 pytestmark = pytest.mark.skipif(backend.name() != "numpy", reason="about the CPU backend")
 
@@ -32,7 +32,7 @@ def default_threads():
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @given(M=st.integers(1, 40), K=st.integers(1, 1100), N=st.integers(1, 200), flip=st.booleans())
 def test_the_packed_product_at_ragged_sizes(dtype, M, K, N, flip):
-    k, rng = backend.kernels(), np.random.default_rng(0)
+    k, rng = target(), np.random.default_rng(0)
     a, w = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(M, K), (K, N)])
     frame = np.full((M + 1, N + 70), 9, dtype)
     k.product(a, k.Packed(np.asfortranarray(w) if flip else w), frame[:M, :N])
@@ -44,7 +44,7 @@ def test_a_product_that_is_shared_out_by_sequence(count):
     m.set_threads(count)
     rng = np.random.default_rng(0)
     a, w = (rng.integers(-3, 4, shape).astype("float32") for shape in [(7 * 73, 100), (100, 130)])
-    assert_close(backend.kernels().product(a, w, batch=73), a @ w, 0)
+    assert_close(target().product(a, w, batch=73), a @ w, 0)
 
 
 def test_gradients_of_any_sizes_are_measured_and_applied_whole_by_any_number_of_threads():
@@ -64,7 +64,7 @@ def test_gradients_of_any_sizes_are_measured_and_applied_whole_by_any_number_of_
 
 @pytest.mark.parametrize(("f", "low", "high"), [(np.tanh, -12, 12), (np.exp, -86, 88.7)])
 def test_the_vectorised_float32_functions_are_accurate(f, low, high):
-    from minirnn.fuse.update import apply_pointwise
+    from minirnn.compiler.rule import apply_pointwise
 
     edges = [0, 1e-30, -1e-6, np.nan, np.inf, -np.inf, 1e30, -1e30]
     x = np.append(np.linspace(low, high, 200_001), edges).astype("float32")
@@ -158,7 +158,7 @@ def test_memory_is_flat_over_batches_of_changing_shape():
         return tracemalloc.get_traced_memory()[1]
 
     peak(1)  # meets every size
-    backend.kernels().empty((7 << 25,), np.dtype("uint8"))  # a new size frees the idle blocks
+    target().empty((7 << 25,), np.dtype("uint8"))  # a new size frees the idle blocks
     tracemalloc.start()
     try:
         assert peak(5) * 1.2 > peak(10)
@@ -168,7 +168,7 @@ def test_memory_is_flat_over_batches_of_changing_shape():
 
 ONE_KERNEL = """
 import minirnn as m, numpy as np
-from minirnn.fuse.update import apply_pointwise
+from minirnn.compiler.rule import apply_pointwise
 x = np.full(3, 4, "{}")
 apply_pointwise(lambda x: np.sqrt(x, out=x), [[x]])
 assert x.tolist() == [2, 2, 2]
@@ -208,7 +208,7 @@ def test_other_processors(processor):
             pytest.skip("needs x86")
         environment = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
     elif processor != "generic":  # the tile of AVX-512, which LLVM splits to fit any processor
-        setup, environment = "from minirnn.backend import host; host.vector_bytes = lambda: 64", {}
+        setup, environment = "from minirnn.compiler import host; host.vector_bytes = lambda: 64", {}
     files = [f"{TESTS}/test_{name}.py" for name in ("layers", "solvers", "tracing")]
     files += [f"{__file__}::test_the_packed_product_at_ragged_sizes"]
     files += [f"{__file__}::test_the_vectorised_float32_functions_are_accurate"]

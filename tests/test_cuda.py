@@ -14,8 +14,8 @@ from test_tracing import kitchen_sink
 import minirnn as m
 from minirnn import backend
 from minirnn.backend import xp
-from minirnn.backend.cuda import launch, recurrence, rows, update
-from minirnn.fuse.trace import trace_cell
+from minirnn.compiler.cuda import launch, recurrence, rows, update
+from minirnn.compiler.trace import trace_cell
 from minirnn.training.trainer import Trainer
 
 if backend.name() != "cupy":
@@ -130,7 +130,7 @@ def test_every_general_kernel_compiles(card, dtype, monkeypatch):
             recurrence.one_step(trace_cell(cell), way, dtype) for way in ("forward", "backward")
         ]
     rules = set()
-    monkeypatch.setattr(backend.kernels(), "apply_rule", lambda rule, *_: rules.add(rule))
+    monkeypatch.setattr(target(), "apply_rule", lambda rule, *_: rules.add(rule))
     for solver in m.RMSprop, m.NAG, m.Adam, m.Shampoo:
         solver({"w": m.Mat(np.ones((2, 2)), dtype)}, weight_decay=0.1, clip=1).step()
     assert len(rules) == 6

@@ -61,7 +61,7 @@ def test_a_loss_that_was_not_recorded_raises():
     with Graph() as graph:
         y = x * x
     with Graph():
-        elsewhere = y.sum()
+        elsewhere = x.sum()
     for loss in y.sum(), elsewhere, x:
         with pytest.raises(RuntimeError, match="did not record"):
             graph.backward(loss)
@@ -122,7 +122,10 @@ def test_an_inner_graph_has_a_tape_of_its_own():
         with Graph() as inner:
             tanh(x)
         x * 2
-    assert [[record.name for record in g.tape] for g in (outer, inner)] == [["mul"], ["tanh"]]
+    assert [[record.forward.__name__ for record in g.tape] for g in (outer, inner)] == [
+        ["mul"],
+        ["tanh"],
+    ]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

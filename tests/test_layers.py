@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_close, backprop, leaky, values
+from support import assert_all_close, assert_close, backprop, leaky, values
 
 import minirnn as m
 from minirnn import CharRNN, Graph, Mat
@@ -11,12 +11,6 @@ CELLS = pytest.mark.parametrize(
     "cell", [m.lstm, m.gru, m.rnn, m.relu_rnn, leaky], ids=lambda cell: cell.name
 )
 PRECISIONS = pytest.mark.parametrize(("dtype", "tol"), [("float64", 1e-12), ("float32", 2e-5)])
-
-
-def assert_all_close(fused, plain, tol):
-    for actual, expected in zip(fused, plain, strict=True):
-        assert values(actual).dtype == values(expected).dtype
-        assert_close(actual, expected, tol * max(1, abs(values(expected)).max()))
 
 
 def run_layer(run, cell, dtype, T, B, H, D=5):
@@ -124,11 +118,11 @@ def test_wrong_shapes_are_refused_before_any_kernel_runs():
     model, ids = CharRNN(5, 8), np.zeros((3, 2), int)
     _, state = model(ids)
     for call, message in [
-        (lambda: model(ids[:, :1], state), r"scan of shapes.*needs weights and state"),
+        (lambda: model(ids[:, :1], state), r"h must be .* \(1, 8\), not \(2, 8\)"),
         (lambda: model(ids[:0]), "none of them 0"),
         (lambda: model(ids[0]), r"\(time, batch\)"),
         (lambda: model.loss(ids, ids.T), r"targets must have shape \(3, 2\)"),
-        (lambda: model.layers[1](Mat(np.ones((3, 2, 7)))), r"scan of shapes \(3, 2, 7\)"),
+        (lambda: model.layers[1](Mat(np.ones((3, 2, 7)))), r"7 inputs .* Wx must be \(7, 32\)"),
         (lambda: model.output(Mat(np.ones((3, 7)))), r"linear of shapes \(3, 7\)"),
         (lambda: CharRNN(5, [8, 8], layers=3), "3 layers"),
     ]:

@@ -136,7 +136,8 @@ def test_large_numbers_are_stable():
 
 
 def test_dropout_keeps_the_mean():
-    dropped = values(m.dropout(Mat(np.ones(40_000)), 0.2, np.random.default_rng(0)))
+    with m.Graph():
+        dropped = values(m.dropout(Mat(np.ones(40_000)), 0.2, np.random.default_rng(0)))
     assert set(dropped) == {0, 1.25}
     assert dropped.mean() == pytest.approx(1, abs=0.01)
     assert m.gradcheck(lambda x: m.dropout(x, 0.5, np.random.default_rng(0)), numbers(9)) < TOL

@@ -91,6 +91,7 @@ def test_saved_state_continues_exactly(kind):
 def test_a_gradient_that_is_not_finite_changes_nothing(kind, poison, caplog):
     solver = kind(problem(), weight_decay=0.1, clip_norm=1)
     before, state = take_steps(solver, 2), solver.state_dict()
+    solver.params["b"].dw = np.ones(5)
     solver.params["W"].dw, solver.params["c"].dw = np.ones((7, 5)), poison
     assert solver.step().skipped
     assert "not finite" in caplog.text or backend.name() == "cupy"
@@ -153,17 +154,21 @@ def test_a_negative_option_is_refused(kind, option):
 
 
 @FUSED
-def test_a_rule_that_does_not_work_in_place_is_noticed(fused, caplog):
+def test_a_rule_that_does_not_work_in_place_is_refused(fused):
     class Idle(Solver):
         pointwise = fused
 
         def update(self, w, g, state, lr):
             w = w - lr * g
 
-    take_steps(Adam(problem()), 1)
-    assert not caplog.text
-    take_steps(Idle(problem(), weight_decay=0.1), 1)
-    assert "Idle left a weight as it was" in caplog.text
+    class Patient(Idle):
+        def update(self, w, g, state, lr):
+            if self.t > 1:
+                w -= lr * g
+
+    with pytest.raises(TypeError, match="Idle left the weights as they were: write `w -= step`"):
+        take_steps(Idle(problem(), weight_decay=0.1), 1)
+    assert_close(take_steps(Patient(problem(), lr=0.5), 2), np.zeros(41), 0)
 
 
 def test_a_step_with_no_gradient_at_all_is_pointed_out_once(caplog):

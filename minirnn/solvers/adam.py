@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from minirnn.backend import Array
-from minirnn.engine import Mat
-from minirnn.solvers.base import Slots, Solver, check_range
+from minirnn.checks import Mat
+from minirnn.core.solver import Slots
+from minirnn.solvers.base import Solver, check_range
 
 
 class Adam(Solver):

@@ -1,30 +1,37 @@
 """What all solvers share: state, clipping, weight decay and the schedule."""
 
+import dis
 import logging
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from minirnn import backend
 from minirnn.backend import Array, to_numpy, xp
-from minirnn.engine import Mat
-from minirnn.fuse.update import apply_pointwise, unchanged
+from minirnn.checks import Mat
+from minirnn.checks.graph import note_moved
+from minirnn.checks.mat import check_untied
+from minirnn.compiler import target
+from minirnn.compiler.rule import apply_pointwise, trace_rule
+from minirnn.compiler.symbol import Symbol, TraceError
+from minirnn.core import solver as core
 
-Slots: TypeAlias = dict[str, Array]  # what a solver remembers about one parameter
-
-SKIPPED = "Skipped step {t}: its gradient is not finite. Later skips are not logged."
+SCALARS = np.float32, np.float64
+SKIPPED = "Skipped step {t}: its loss or gradient is not finite. Later skips are not logged."
 NO_GRADIENT = "Step {t} found no gradient: has backward run, and is this solver for this model?"
-NOT_IN_PLACE = "{name} left a weight as it was: write `w -= step`, and not `w = w - step`."
 
 
 class Stats:
     """What happened in one step. On a GPU, the numbers are fetched only when they are read."""
 
-    def __init__(self, lr: float, norm: Array, beyond: Array, elements: int) -> None:
+    def __init__(self, lr: float, norm: Array, beyond: Array, elements: int, loss: Array) -> None:
         self.lr = lr  # after the schedule
         self.finite = np.isfinite(norm)  # this stays on the device
+        if loss is not None:
+            self.finite = self.finite & np.isfinite(loss)
         self._norm, self._beyond, self._elements = norm, beyond, elements
 
     def __repr__(self) -> str:
@@ -43,11 +50,11 @@ class Stats:
 
     @property
     def skipped(self) -> bool:
-        """The gradient was not finite, so no weight and no slot was changed."""
+        """The loss or the gradient was not finite, so no weight and no slot was changed."""
         return not self.finite
 
 
-class Solver:
+class Solver(core.Solver):
     """Moves parameters against their gradients. A subclass names its `slots` and writes `update`.
 
     clip: limit each element of the gradient to ±clip. None or 0 is no limit.
@@ -56,9 +63,13 @@ class Solver:
     schedule: a function of the step t = 1, 2, ... that multiplies `lr`.
     """
 
-    slots: tuple[str, ...] = ()  # arrays shaped like the parameter, which start at zero
     pointwise = False  # promises that `update` treats each element alone, so it can be compiled
     rescale_grad = 1.0
+    clips_itself = False  # `update` wants the gradient as it was before `clip`
+    logs_skips = True
+    _missed: Mapping[str, int] = {}  # for some parameters: the steps in which they had no gradient
+    _arrays_checked: tuple[Array, ...] = ()
+    _rule_checked = False
 
     def __init__(
         self,
@@ -75,106 +86,164 @@ class Solver:
             raise TypeError("params must be a dict with at least one Mat, such as model.params()")
         if isinstance(self.slots, str):
             raise TypeError(f"slots must be a tuple of names, such as ({self.slots!r},)")
-        # A parameter that is shared under two names must still move only once.
-        self.params = dict({id(p): (name, p) for name, p in params.items()}.values())
-        self.lr, self.clip, self.clip_norm = lr, clip, clip_norm
+        once: dict[int, tuple[str, Mat]] = {}  # one that has two names must still move only once
+        for name, p in params.items():
+            if not isinstance(p, Mat):
+                raise TypeError(f"the parameter {name!r} must be a Mat, not {type(p).__name__}")
+            p.is_parameter, once[id(p)] = True, (name, p)
+        super().__init__(dict(once.values()), lr)
+        self.clip, self.clip_norm = clip, clip_norm
         self.weight_decay, self.schedule = weight_decay, schedule
         self.t = 0
         self.warned: set[str] = set()  # each warning is logged once
-        self.state = {name: self.new_state(p.w) for name, p in self.params.items()}
+        self._check_weights()
 
-    def new_state(self, w: Array) -> Slots:
-        return {slot: xp.zeros_like(w, order="C") for slot in self.slots}
+    def _check_weights(self) -> None:
+        """At the start, and again whenever the user has put a new array in a `w`."""
+        arrays = tuple([p.w for p in self.params.values()])
+        if list(map(id, arrays)) != list(map(id, self._arrays_checked)):
+            check_untied(self.params)
+            self._arrays_checked = arrays
 
-    def observe(self, g: Array, state: Slots) -> None:
-        """Look at a gradient before it is clipped by value. Most rules have no need to."""
+    def step(self, loss: Mat | None = None) -> Stats:
+        """Update each parameter that has a gradient, and clear the gradients.
 
-    def update(self, w: Array, g: Array, state: Slots, lr: float) -> None:
-        """Change `w` and the arrays in `state`, in place."""
-        raise NotImplementedError
-
-    def step(self) -> Stats:
-        """Update every parameter from its `dw`, and clear the gradients."""
+        The step is skipped if the gradient is not finite, or if `loss` is given and is not.
+        """
+        self._check_weights()
         self.t += 1
+        for p in self.params.values():
+            if not p.has_grad and p._dw is not None:  # the user has read dw, or written into it
+                p.has_grad = bool(p._dw.any())
+        self.stats = self._measure([p.dw for p in self.params.values() if p.has_grad], loss)
+        super().step()
+        if self.logs_skips and backend.name() == "numpy" and self.stats.skipped:
+            self._warn(SKIPPED)  # on a GPU, finding that out would mean waiting
+        return self.stats
+
+    def _measure(self, gradients: list[Array], loss: Mat | None) -> Stats:
+        """Also scales the gradients down to `clip_norm`."""
         lr = float(self.lr * (self.schedule(self.t) if self.schedule else 1))
-        if all(p._dw is None for p in self.params.values()):
+        if not gradients:
             self._warn(NO_GRADIENT)
-        gradients, measure = [p.dw for p in self.params.values()], backend.kernels().measure
+            gradients = [xp.zeros(1)]
         limit = (self.clip or math.inf) / self.rescale_grad
-        squares, beyond = measure(gradients, limit)
+        squares, beyond = target().measure(gradients, limit)
         norm = self.rescale_grad * squares**0.5
         if self.clip_norm:
             scale = self.clip_norm / np.maximum(norm, self.clip_norm)
             with np.errstate(invalid="ignore"):
                 for g in gradients:
                     g *= scale.astype(g.dtype)
-            beyond = measure(gradients, limit)[1] if self.clip else beyond
+            beyond = target().measure(gradients, limit)[1] if self.clip else beyond
+        elements = sum([w.size for w in self._arrays_checked])
+        return Stats(lr, norm, beyond, elements, None if loss is None else loss.w.reshape(()))
 
-        stats = Stats(lr, norm, beyond, sum(g.size for g in gradients))
-        self.apply(lr, stats.finite)
-        if backend.name() == "numpy" and stats.skipped:  # a GPU would have to wait
-            self._warn(SKIPPED)
-        for p in self.params.values():
-            p.zero_grad()
-        return stats
+    def move(self, params: Mapping[str, Any], lr: float) -> None:
+        """While a parameter moves, `t` counts only the steps in which it has had a gradient."""
+        note_moved(params)
+        if len(params) == len(self.params) and not self._missed:
+            self.apply(params, self.stats.lr)
+            return
+        idle = self.params.keys() - params.keys()
+        self._missed = {**self._missed, **{name: self._missed.get(name, 0) + 1 for name in idle}}
+        steps, groups = self.t, {}  # type: int, dict[int, dict[str, Mat]]
+        for name, p in params.items():
+            groups.setdefault(steps - self._missed.get(name, 0), {})[name] = p
+        try:
+            for self.t, group in groups.items():
+                self.apply(group, self.stats.lr)
+        finally:
+            self.t = steps
 
-    def apply(self, lr: float, finite: Array) -> None:
-        """Move every parameter, if the gradient is finite."""
+    def apply(self, params: Mapping[str, Any], lr: float) -> None:
+        """Move these parameters, unless the step is skipped."""
+        if self.pointwise:
+            self._apply_compiled(params, lr)
+        elif self.stats.finite:
+            for p in params.values():
+                self.decay(p.w, lr)
+                p.dw[...] = self.clipped(p.dw)
+            before = [] if self._rule_checked else [(p.w, p.w.copy()) for p in params.values()]
+            super().move(params, lr)
+            if before and lr and any(p.dw.any() for p in params.values()):
+                self._check_in_place(moved=any((w != old).any() for w, old in before))
+            for state in map(self.state.get, params):
+                # A formula on arrays of rank 0 gives a scalar, which cannot change in place.
+                state.update({k: np.asarray(x) for k, x in state.items() if type(x) in SCALARS})
+
+    def _apply_compiled(self, params: Mapping[str, Any], lr: float) -> None:
+        moved = []
 
         def rule(w: Array, g: Array, *slots: Array) -> None:
             state = dict(zip(self.slots, slots, strict=True))
-            self.move(w, g, state, lr)
-            if len(state) != len(slots):
-                raise TypeError(f"a pointwise solver must name all its state in slots: {[*state]}")
+            self.decay(w, lr)
+            decayed = w.name if type(w) is Symbol else None
+            self.update(w, self.clipped(g.copy()), state, lr)
+            moved.append(decayed is None or w.name != decayed)
+            if tuple(state) != tuple(self.slots):
+                raise TraceError(f"it must name all its state in slots: {[*state]}")
+            if len({id(w), *map(id, state.values())}) <= len(state):
+                raise TraceError(
+                    "it keeps one array under two names, where it could keep a .copy()"
+                )
             # The rule may have put other arrays in the slots.
             now = zip(slots, state.values(), strict=True)
             for slot, value in [(old, new.copy()) for old, new in now if new is not old]:
                 slot[...] = value
 
-        if self.pointwise:
-            arrays = [(p.w, p.dw, *self.state[name].values()) for name, p in self.params.items()]
-            apply_pointwise(rule, arrays, only_if=finite)
-        elif finite:
-            for name, p in self.params.items():
-                self.move(p.w, p.dw, self.state[name], lr)
+        arrays = [(p.w, p.dw, *self.state[name].values()) for name, p in params.items()]
+        if not self._rule_checked:
+            first, *again = (
+                repr(trace_rule(rule, len(arrays[0]), arrays[0][0].dtype)) for _ in range(9)
+            )
+            if set(again) != {first}:
+                raise TraceError(
+                    "the solver cannot be compiled: it does something different for each "
+                    "parameter, such as drawing a random number. Leave out `pointwise`"
+                )
+            self._check_in_place(moved[0])
+        apply_pointwise(rule, arrays, only_if=self.stats.finite)
 
-    def move(self, w: Array, g: Array, state: Slots, lr: float) -> None:
-        """One parameter's whole step."""
-        self.decay(w, lr)
-        before = w.copy() if self.t == 1 and lr else None
-        self.update(w, self.clipped(g, state), state, lr)
-        if before is not None and unchanged(before, w) and not unchanged(0 * g, g):
-            self._warn(NOT_IN_PLACE)
+    def _check_in_place(self, moved: bool) -> None:
+        """A rule may leave the weights alone for a step, but not by making a new array of them."""
+        if not moved and _replaces_its_w(self.update):
+            name = type(self).__name__
+            raise TypeError(f"{name} left the weights as they were: write `w -= step`, in place")
+        self._rule_checked = True
 
     def _warn(self, message: str) -> None:
         if message not in self.warned:
             self.warned.add(message)
-            logging.getLogger("minirnn").warning(message.format(t=self.t, name=type(self).__name__))
+            logging.getLogger("minirnn").warning(message.format(t=self.t))
 
     def decay(self, w: Array, lr: float) -> None:
         if self.weight_decay:
             w *= 1 - lr * self.weight_decay
 
-    def clipped(self, g: Array, state: Slots) -> Array:
+    def clipped(self, g: Array) -> Array:
         if self.rescale_grad != 1:
             g = g * self.rescale_grad
-        self.observe(g, state)
-        return g.clip(-self.clip, self.clip) if self.clip else g
+        return g.clip(-self.clip, self.clip) if self.clip and not self.clips_itself else g
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """A copy of the state, as host arrays named "t" and "parameter/slot"."""
         arrays = {key: to_numpy(array).copy() for key, array in self._arrays().items()}
-        return {"t": np.array(self.t), **arrays}
+        missed = {f"missed:{name}": np.array(count) for name, count in self._missed.items()}
+        return {"t": np.array(self.t), **arrays, **missed}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """Restore what `state_dict` gave, from a solver with the same options and parameters."""
         arrays = self._arrays()
         wanted = {"t": (), **{key: array.shape for key, array in arrays.items()}}
+        missed = {name: saved[key] for name in self.params if (key := f"missed:{name}") in saved}
+        wanted |= {f"missed:{name}": () for name in missed}
         for key in sorted(wanted.keys() | saved.keys()):
             if key not in saved or np.shape(saved[key]) != wanted.get(key):
                 raise ValueError(f"the saved state does not fit this solver: see {key!r}")
         check_range(math.inf, t=saved["t"])
-        self.t = int(saved["t"])
+        check_range(saved["t"] + 1, **{f"missed:{name}": n for name, n in missed.items()})
+        self.t, self._missed = int(saved["t"]), {name: int(n) for name, n in missed.items()}
         for key, array in arrays.items():
             array[...] = xp.asarray(saved[key])
 
@@ -184,6 +253,17 @@ class Solver:
             for name, slots in self.state.items()
             for slot, array in slots.items()
         }
+
+
+def _replaces_its_w(update: Any) -> bool:
+    """Does the method assign to its argument `w` other than with `-=` and its like?"""
+    w, code = update.__code__.co_varnames[1], list(dis.get_instructions(update))
+    stores = [
+        before
+        for before, instruction in pairwise(code)
+        if instruction.opname.startswith("STORE_") and w in np.ravel([instruction.argval])[:1]
+    ]
+    return any(not before.argrepr.endswith("=") for before in stores)
 
 
 def check_range(below: float, **options: float | None) -> None:

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from minirnn.backend import Array
-from minirnn.engine import Mat
-from minirnn.solvers.base import Slots, Solver, check_range
+from minirnn.checks import Mat
+from minirnn.core.solver import Slots
+from minirnn.solvers.base import Solver, check_range
 
 
 class NAG(Solver):

@@ -1,17 +1,15 @@
-"""Clipped RMSprop, exactly as in recurrentjs."""
+"""Clipped RMSprop: the core's rule, with options and with all that the other solvers have."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from minirnn.backend import Array
-from minirnn.engine import Mat
-from minirnn.solvers.base import Slots, Solver, check_range
+from minirnn.checks import Mat
+from minirnn.core import solver as core
+from minirnn.solvers.base import Solver, check_range
 
 
-class RMSprop(Solver):
-    """Divide each element of the gradient by its recent size.
+class RMSprop(Solver, core.RMSprop):
+    """Divide each element of the gradient by its recent size, exactly as recurrentjs does.
 
         s ← ρ·s + (1 − ρ)·g²                  g is not yet clipped
         w ← w − lr·clip(g) / √(s + ε) − λ·w   λ is `regc`, and is not scaled by lr
@@ -19,27 +17,20 @@ class RMSprop(Solver):
     There is no bias correction, so the first step is lr / √(1 − ρ): about 32·lr.
     """
 
-    slots = ("s",)
     pointwise = True
+    clips_itself = True
 
     def __init__(
         self,
         params: Mapping[str, Mat],
         lr: float = 1e-3,
         *,
-        decay_rate: float = 0.999,
-        eps: float = 1e-8,
-        regc: float = 0.0,
-        clip: float | None = 5.0,
+        decay_rate: float = core.RMSprop.decay_rate,
+        eps: float = core.RMSprop.eps,
+        regc: float = core.RMSprop.regc,
+        clip: float | None = core.RMSprop.clip,
         **common: Any,
     ) -> None:
         check_range(1, decay_rate=decay_rate, eps=eps, regc=regc)
         self.decay_rate, self.eps, self.regc = decay_rate, eps, regc
         super().__init__(params, lr, clip=clip, **common)
-
-    def observe(self, g: Array, state: Slots) -> None:
-        state["s"] *= self.decay_rate
-        state["s"] += (1 - self.decay_rate) * g * g
-
-    def update(self, w: Array, g: Array, state: Slots, lr: float) -> None:
-        w -= lr * g / np.sqrt(state["s"] + self.eps) + self.regc * w

@@ -4,16 +4,17 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from minirnn.backend import Array, xp
-from minirnn.engine import Mat
-from minirnn.fuse.update import apply_pointwise, side_by_side
+from minirnn.checks import Mat
+from minirnn.compiler.rule import apply_pointwise, side_by_side
+from minirnn.core.solver import Slots
 from minirnn.solvers.adam import adam_direction
-from minirnn.solvers.base import Slots, Solver, check_range
+from minirnn.solvers.base import Solver, check_range
 from minirnn.solvers.blocks import Blocks
 from minirnn.solvers.roots import eigen_root, iterative_root
 
@@ -141,8 +142,12 @@ class Shampoo(Solver):
 
     def new_state(self, w: Array) -> Slots:
         count, *block = shape = blocks_of(w.shape, self.block).shape
-        state = {slot: xp.zeros(shape, w.dtype) for slot in ["m"] + ["v"] * self.graft}
-        for i, d in enumerate([] if self.graft and w.ndim < 2 else block):
+        state = {"m": xp.zeros(shape, w.dtype)}
+        if self.graft:
+            state["v"] = xp.zeros(shape, w.dtype)
+            if w.ndim < 2:  # Adam's step is all that it gets
+                return state
+        for i, d in enumerate(block):
             if isinstance(self.alpha, Sequence) and len(self.alpha) != len(block):
                 raise ValueError(f"alpha must have one number for each axis of shape {w.shape}")
             if d > self.max_size:
@@ -152,21 +157,23 @@ class Shampoo(Solver):
                 state[f"P{i}"] = xp.tile(xp.eye(d, dtype=w.dtype), (count, 1, 1))
         return state
 
-    def apply(self, lr: float, finite: Array) -> None:
-        # Weights and averages change only through this, which a GPU can skip by itself.
-        self._change = partial(apply_pointwise, only_if=finite)
+    def _unless_skipped(self, rule: Callable[..., None], groups: Sequence[Any]) -> None:
+        """Weights and averages change only through this, which a GPU can skip by itself."""
+        apply_pointwise(rule, groups, only_if=self.stats.finite)
+
+    def apply(self, params: Mapping[str, Any], lr: float) -> None:
         parts = []
-        for name, p in sorted(self.params.items(), key=lambda item: -item[1].w.size):
+        for name, p in sorted(params.items(), key=lambda item: -item[1].w.size):
             state, blocks = self.state[name], blocks_of(p.shape, self.block)
-            g = blocks.cut(self.clipped(p.dw, state))
+            g = blocks.cut(self.clipped(p.dw))
             parts.append(_Part(p.w, blocks, state, g, step=xp.empty(g.shape, g.dtype)))
 
         if self.graft:
-            self._change(
+            self._unless_skipped(
                 self._adam_step, [(x.g, x.state["m"], x.state["v"], x.step) for x in parts]
             )
         else:
-            self._change(self._add_momentum, [(x.g, x.state["m"]) for x in parts])
+            self._unless_skipped(self._add_momentum, [(x.g, x.state["m"]) for x in parts])
         with np.errstate(all="ignore"):  # statistics that overflow are dealt with below
             jobs = [(part,) for part in parts if "S0" in part.state]
             side_by_side(self._shampoo_step, jobs, work=100 * sum(x.w.size for x in parts))
@@ -175,7 +182,7 @@ class Shampoo(Solver):
             self.decay(w, lr)
             w -= lr * step
 
-        self._change(descend, [(x.w, x.blocks.join(x.step)) for x in parts])
+        self._unless_skipped(descend, [(x.w, x.blocks.join(x.step)) for x in parts])
 
     def _shampoo_step(self, part: _Part) -> None:
         step = part.state["m"]
@@ -214,7 +221,7 @@ class Shampoo(Solver):
         if P is None or early or self._due(self.stats_every):
             F = xp.moveaxis(g, i + 1, 1).reshape(count, d, -1)
             new = (F * F).sum(2) / (d if k > 1 else 1) if P is None else F @ F.swapaxes(1, 2)
-            self._change(accumulate, [(S, new)])
+            self._unless_skipped(accumulate, [(S, new)])
         if P is None:
             S[...] = np.where(np.isfinite(S), S, 0)
             result = rows * np.where(S > 0, S**exponent, 0)[:, None, :]

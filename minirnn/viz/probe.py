@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minirnn.backend import to_numpy, xp
-from minirnn.cells import Cell, Mats, watch, watching
-from minirnn.engine import Graph, Mat
+from minirnn.checks.graph import Inspection, gradients_kept
+from minirnn.checks.mat import Mat
+from minirnn.checks.watching import watch, watching
 from minirnn.errors import InputError
-from minirnn.layers import unroll
-from minirnn.ops import concatenate, log_softmax, row_pluck, split, where
+from minirnn.layers.recurrent import Recurrent
+from minirnn.ops.arrays import concatenate, row_pluck, split
+from minirnn.ops.elementwise import where
+from minirnn.ops.losses import log_softmax
 from minirnn.text.model import TextModel
 from minirnn.text.reading import normalise
 
@@ -79,18 +82,19 @@ def probe(model: TextModel, text: str, at: int | None = None) -> Probe:
     ids, network, seen = model.vocabulary.encode(text), model.network, []
     text = model.vocabulary.spell(ids)
     restarts = [t for t, char in enumerate(text) if model.lines and char == "\n" and t]
-    with Graph() as graph:  # on detached weights, whose gradients go nowhere
-        xs = row_pluck(network.embedding.W.detach(), ids[:, None])
-        for layer in network.layers:
-            weights = [w.detach() for w in layer.params().values()]
-            cell, zeros = _with_states_watched(layer.cell), layer.zero_state(1)
+    if code := network.own_code():
+        raise InputError(f"a probe follows CharRNN's own way through the layers, but {code}")
+    with Inspection() as graph:
+        xs = row_pluck(network.embedding.W, ids[:, None])
+        for layer in map(_with_states_watched, network.layers):
             with watching() as watched:
-                xs = concatenate([unroll(cell, x, zeros, *weights)[0] for x in split(xs, restarts)])
+                xs = concatenate([layer(x)[0] for x in split(xs, restarts)])
             seen.append(watched)
-        log_p = log_softmax(xs[:, 0] @ network.output.W.detach() + network.output.b.detach())
+        log_p = log_softmax(xs[:, 0] @ network.output.W + network.output.b)
         losses = -log_p[np.arange(len(ids) - 1), ids[1:].astype(np.int64)]
         loss = losses.sum() if at is None else losses[at]
-    graph.backward(loss)
+    with gradients_kept(graph.leaves()):
+        graph.backward(loss)
 
     def collect(field: str) -> list[dict[str, np.ndarray]]:
         def rows(mats: list[Mat]) -> np.ndarray:
@@ -101,12 +105,10 @@ def probe(model: TextModel, text: str, at: int | None = None) -> Probe:
     return Probe(text, collect("w"), collect("dw"), np.exp(to_numpy(log_p.w)), to_numpy(losses.w))
 
 
-def _with_states_watched(cell: Cell) -> Cell:
-    def equations(x: Mats, r: Mats, state: Mats) -> Mats:
-        named = zip(cell.states, cell(x, r, state), strict=True)
-        return [watch(STATE + name, mat) for name, mat in named]
-
-    return replace(cell, equations=equations)
+def _with_states_watched(layer: Recurrent) -> Recurrent:
+    layer = copy(layer)
+    layer.cell = layer.cell.followed_by(lambda name, mat: watch(STATE + name, mat))
+    return layer
 
 
 def clamp(model: TextModel, unit: Unit | tuple[int, str, int], value: float) -> TextModel:
@@ -124,9 +126,8 @@ def clamp(model: TextModel, unit: Unit | tuple[int, str, int], value: float) -> 
         )
     chosen = xp.asarray(np.arange(layer.hidden) == number)
 
-    def equations(x: Mats, r: Mats, state: Mats) -> Mats:
-        named = zip(cell.states, cell(x, r, state), strict=True)
-        return [where(chosen, float(value), mat) if key == name else mat for key, mat in named]
+    def hold(key: str, mat: Mat) -> Mat:
+        return where(chosen, float(value), mat) if key == name else mat
 
-    layer.cell, layer.fused, network.fused = replace(cell, equations=equations), False, False
+    layer.cell, layer.fused = cell.followed_by(hold), False  # not worth the wait for a kernel
     return replace(model, network=network)

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from minirnn.backend import to_numpy
-from minirnn.engine import Graph, Mat
+from minirnn.checks import Graph, Mat
 from minirnn.viz.style import COLOURS, new_axes
 
 MOST_OPS = 30
@@ -30,7 +30,7 @@ def draw_tape(f: Callable[..., Mat], axes: Axes | None = None, **inputs: Any) ->
         sources = [x for x in record.inputs if isinstance(x, Mat)]
         numbers = [f" {x:g}" for x in record.inputs if isinstance(x, float)]
         for y in record.outputs:
-            titles[y] = record.name + "".join(numbers)
+            titles[y] = record.forward.__name__ + "".join(numbers)
             columns[y] = 1 + max((columns.setdefault(x, 0) for x in sources), default=0)
             arrows += [(x, y) for x in dict.fromkeys(sources)]
     heights, places = Counter(columns.values()), {}

@@ -6,9 +6,12 @@ FUNCTIONS = {
     "broadcast_to": (),
     "concatenate": ("axis",),
     "eye": ("dtype",),
+    "may_share_memory": (),
     "moveaxis": (),
     "ones_like": (),
+    "ndim": (),
     "shape": (),
+    "shares_memory": (),
     "split": ("axis",),
     "stack": ("axis",),
     "take_along_axis": ("axis",),
@@ -36,7 +39,7 @@ METHODS = {
     "trace": (),
     "transpose": (),
 }
-ATTRIBUTES = ("T", "dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size")
+ATTRIBUTES = ("T", "base", "dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size")
 
 UFUNCS = (
     *("add", "subtract", "multiply", "divide", "negative", "power", "matmul", "absolute", "sign"),

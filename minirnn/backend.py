@@ -1,0 +1,63 @@
+"""Where arrays live: NumPy or CuPy, chosen by MINIRNN_BACKEND at first use.
+
+Arrays are made through `xp`. Pointwise maths is written with NumPy's own functions, such as
+`np.tanh`, which hand the work to whatever they are given: a NumPy array, a CuPy array, or a
+symbol of the tracer.
+"""
+
+import os
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minirnn.errors import InputError
+
+Array: TypeAlias = Any  # a numpy.ndarray or a cupy.ndarray
+
+
+@cache
+def name() -> str:
+    """The backend in use."""
+    chosen = os.environ.get("MINIRNN_BACKEND") or "numpy"
+    if chosen not in ("numpy", "cupy"):
+        raise InputError(f"MINIRNN_BACKEND is {chosen!r}: set it to numpy or cupy")
+    return chosen
+
+
+@cache
+def _library() -> Any:
+    if name() == "numpy":
+        return np
+    advice = "or set MINIRNN_BACKEND to numpy (the backends are numpy and cupy)"
+    try:
+        import cupy
+    except ImportError as error:
+        raise InputError(
+            f"CuPy is not installed: install minirnn's cuda12 or cuda13 extra, {advice}"
+        ) from error
+    try:
+        if not cupy.is_available():
+            raise RuntimeError("no device or no driver")
+    except RuntimeError as error:  # CuPy's own errors are of this kind too
+        raise InputError(
+            f"CuPy finds no usable GPU ({error}): check nvidia-smi, {advice}"
+        ) from error
+    return cupy
+
+
+class _Namespace:
+    """Stands for the module `numpy` or `cupy`."""
+
+    def __getattr__(self, attribute: str) -> Any:
+        value = getattr(_library(), attribute)
+        setattr(self, attribute, value)  # the next look-up finds it without coming here
+        return value
+
+
+xp = _Namespace()
+
+
+def to_numpy(array: Any) -> np.ndarray:
+    """The same values in the host's memory."""
+    return np.asarray(array) if name() == "numpy" else xp.asnumpy(array)

@@ -1,0 +1,17 @@
+"""The fast path: whole layers as single ops, from kernels that are written by tracing.
+
+`symbol` and `trace` turn a cell into nodes, `plan` orders them with their loads and stores, and a
+target, `cpu` or `cuda`, spells that out in its own language. Both targets offer the same functions.
+"""
+
+import importlib
+from functools import cache
+from typing import Any
+
+from minirnn import backend
+
+
+@cache
+def target() -> Any:
+    """The module of kernels for the backend in use. Nothing imports Numba before this is called."""
+    return importlib.import_module(f"{__name__}.{'cpu' if backend.name() == 'numpy' else 'cuda'}")

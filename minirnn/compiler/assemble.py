@@ -1,0 +1,75 @@
+"""Decide where a traced cell's values live, and so make its forward and backward programs."""
+
+from typing import Any
+
+from minirnn.compiler.plan import needed, scratch_rows, stages, wide_values
+from minirnn.compiler.program import CellProgram, Node, Place, Store
+
+
+def assemble(trace: Any) -> CellProgram:
+    """`trace` is a CellTrace that has run forward and backward."""
+    G, S, biased = len(trace.x), len(trace.state), trace.cell.recurrent_bias
+    nodes, gradients = trace.nodes(), trace.gradient_names()
+    forward, backward = nodes[: trace.forward_nodes], nodes[trace.forward_nodes :]
+    new = [mat.w.name for mat in trace.new]
+    biases = 2 * G if biased else G  # the first rows of `vectors`
+
+    # What both directions can read where it lies.
+    shared = {"units": Place("units"), "live": Place("numbers", 0)}
+    shared |= {f"s{s}": Place("old", s) for s in range(S)}
+    shared |= {f"u{k}": Place("noise", k) for k in range(len(trace.generators))}
+    for k, mat in enumerate(trace.stand_ins):
+        is_wide = mat.shape[-1:] == trace.shape[1:]
+        shared[f"p{k}"] = Place("vectors" if is_wide else "scalars", biases + k)
+
+    # Going forward, x and r are the two products with their biases.
+    sources, with_biases = dict(shared), []
+    for g in range(G):
+        sources |= {f"Wx{g}": Place("table", g), f"b{g}": Place("vectors", g)}
+        with_biases.append(Node(f"x{g}", "add", (f"Wx{g}", f"b{g}")))
+        if biased:
+            sources |= {f"Wh{g}": Place("r", g), f"bh{g}": Place("vectors", G + g)}
+            with_biases.append(Node(f"r{g}", "add", (f"Wh{g}", f"bh{g}")))
+        else:
+            sources[f"r{g}"] = Place("r", g)
+    forward = with_biases + forward
+
+    # Going backward, dx and dr go to z, and every vector's gradient is summed over the tokens.
+    names = [name or "zero" for name in gradients]
+    dx, dr, dstate, dvectors = names[:G], names[G : 2 * G], names[2 * G :][:S], names[2 * G + S :]
+    dr_reached = any(gradients[G : 2 * G])
+    dr_slot = G if dr_reached and dx != dr else 0
+    in_z = dx + dr if dr_slot else dx
+    summed = dx + dr + dvectors if biased else dx + dvectors
+    results = [Store(name, Place("z", slot)) for slot, name in enumerate(in_z)]
+    results += [Store(name, Place("sums", k)) for k, name in enumerate(summed) if name != "zero"]
+    results += [Store(name, Place("dstate", s)) for s, name in enumerate(dstate)]
+    backward = [Node("zero", "number", (0.0,)), Node("d0", "add", ("later", "dh")), *backward]
+    kept = {name: Place("new", s) for s, name in enumerate(new)} | shared
+    kept |= {"later": Place("dstate", 0), "dh": Place("dhs")}
+    kept |= {f"d{s}": Place("dstate", s) for s in range(1, S)}
+
+    # Whatever else the backward nodes read, the forward kernel must save.
+    missing = sorted(needed(backward, [store.name for store in results])[1] - kept.keys())
+    wide = wide_values(forward, sources)
+    saved = [Store(x, Place("z", i)) for i, x in enumerate(x for x in missing if x in wide)]
+    slots = max(len(saved), len(in_z))
+    narrow = [name for name in missing if name not in wide]
+    saved += [Store(name, Place("numbers", i)) for i, name in enumerate(narrow, trace.masked)]
+
+    states = [Store(name, Place("new", s)) for s, name in enumerate(new)]
+    forward_plan = stages(forward, sources, states + saved)
+    backward_plan = stages(backward, kept | {x.name: x.place for x in saved}, results)
+    read = needed(forward, [store.name for store in states + saved])[1]
+    return CellProgram(
+        gates=G,
+        states=S,
+        forward=forward_plan,
+        backward=backward_plan,
+        recurrent=dr_reached or any(sources[name].array == "r" for name in read),
+        slots=slots,
+        dr_slot=dr_slot if dr_reached else None,
+        numbers=trace.masked + len(narrow),
+        scratch=max(scratch_rows(forward_plan), scratch_rows(backward_plan)),
+        reached=(any(gradients[:G]), *map(bool, gradients[2 * G :])),
+    )

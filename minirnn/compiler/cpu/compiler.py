@@ -1,0 +1,102 @@
+"""Compile kernels with Numba, and keep them on disk.
+
+Each kernel, at each precision, has a cache folder of its own, named by a hash of all that goes into
+its machine code. Numba's own index is not enough: it misses changes to the functions that a kernel
+calls, and two processes that add different signatures to it can swap their files.
+"""
+
+import hashlib
+import logging
+import os
+import pickle
+import shutil
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import platformdirs
+
+from minirnn.compiler import host
+from minirnn.errors import InputError
+
+# No GIL, no reference counts, no checks for division by zero.
+OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+helper = numba.njit(no_cpython_wrapper=True, **OPTIONS)  # for functions that only kernels call
+
+_lock = threading.RLock()
+
+
+def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[[np.dtype[Any]], Any]]:
+    """Declare a kernel: `name(dtype)` is then the compiled function. `real` stands for dtype."""
+
+    def declare(function: Callable[..., Any]) -> Callable[[np.dtype[Any]], Any]:
+        return cache(lambda dtype: _compile(function, function.__name__, signature, dtype))
+
+    return declare
+
+
+@cache
+def generated(source: str, signature: str, dtype: np.dtype[Any]) -> Any:
+    """Compile the one function in `source`, which may use the names of `prelude`."""
+    from minirnn.compiler.cpu import prelude
+
+    name = source.removeprefix("def ").partition("(")[0]
+    namespace = dict(vars(prelude))
+    path = _folder(name, source, dtype) / "kernel.py"
+    exec(compile(source, path, "exec"), namespace)
+    return _compile(namespace[name], name, signature, dtype, source)
+
+
+def _compile(
+    function: Callable[..., Any], name: str, signature: str, dtype: np.dtype[Any], source: str = ""
+) -> Any:
+    if numba.config.DISABLE_JIT:
+        raise InputError("minirnn's kernels run only when compiled: unset NUMBA_DISABLE_JIT")
+    signature = f"({signature.replace('real', dtype.name)},)"
+    folder = _folder(name, source, dtype)
+    with _lock:
+        if not any(folder.glob("*/*.nbi")):
+            _announce()
+        setting = numba.config.CACHE_DIR
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            if source and not (folder / "kernel.py").exists():  # Numba caches only real files
+                draft = folder / f"kernel.{os.getpid()}"
+                draft.write_text(source, encoding="utf-8")
+                draft.replace(folder / "kernel.py")
+            numba.config.CACHE_DIR = str(folder)
+            return numba.njit(signature, cache=os.access(folder, os.W_OK), **OPTIONS)(function)
+        except (OSError, EOFError, pickle.UnpicklingError):  # unwritable, full or damaged
+            shutil.rmtree(folder, ignore_errors=True)
+            return numba.njit(signature, **OPTIONS)(function)
+        finally:
+            numba.config.CACHE_DIR = setting
+
+
+def _folder(name: str, source: str, dtype: np.dtype[Any]) -> Path:
+    root = os.environ.get("MINIRNN_CACHE") or platformdirs.user_cache_dir("minirnn")
+    digest = hashlib.sha256((_surroundings() + source).encode()).hexdigest()[:16]
+    return Path(root).absolute() / f"{name}-{dtype}-{digest}"
+
+
+@cache
+def _surroundings() -> str:
+    code = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    machine = host.target(), host.vector_bytes(), host.vector_registers()
+    return f"{numba.__version__} {machine} {hashlib.sha256(b''.join(code)).hexdigest()}"
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("minirnn").warning(
+        "Compiling kernels for this processor, once: a few seconds."
+    )

@@ -1,0 +1,176 @@
+"""Wrap a traced cell in loops over time, batch and units.
+
+Sequences in a batch never meet, so each thread takes some of them through every time step, with
+no waiting in between. Every value is a vector: of neighbouring units, or of one number repeated.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial, reduce
+from typing import Any
+
+import numpy as np
+
+from minirnn.compiler import threads
+from minirnn.compiler.cpu.compiler import generated
+from minirnn.compiler.cpu.memory import empty
+from minirnn.compiler.cpu.products import pack_panels
+from minirnn.compiler.program import (
+    SPELLING,
+    CellProgram,
+    Load,
+    Node,
+    Place,
+    Stage,
+    Statement,
+    Workspace,
+)
+
+# While a kernel works on one sequence, it fetches the rows of the next but one: (soon_t, soon_b).
+# Those are never another thread's, or the two cores would pass them back and forth.
+FORWARD = """\
+def cell_forward(z, states, vectors, noise, numbers, table, ids, Wh, r, scratch, first, last):
+    T, H = len(z), states.shape[3]
+    for t in range(T):
+        {product}
+        for b in range(first, last):
+            token = ids[t, b]
+            soon_t, soon_b = (t, b + 2) if b + 2 < last else (t + 1, first + b + 2 - last)
+{stages}
+"""
+BACKWARD = """\
+def cell_backward(z, states, vectors, noise, numbers, dhs, dstate, WhT, sums, scratch, first, last):
+    T, H = len(z), states.shape[3]
+    for t in range(T - 1, -1, -1):
+        for b in range(first, last):
+            soon_t, soon_b = (t, b + 2) if b + 2 < last else (t - 1, first + b + 2 - last)
+{stages}
+        {product}
+"""
+RANK_2, RANK_3, RANK_4 = "real[:, ::1]", "real[:, :, ::1]", "real[:, :, :, ::1]"
+WORKSPACE = f"{RANK_3}, {RANK_4}, {RANK_2}, {RANK_4}, {RANK_3}"
+ONE_THREADS = f"{RANK_2}, {RANK_2}, int64, int64"
+FORWARD_TYPES = f"{WORKSPACE}, {RANK_2}, int64[:, ::1], {RANK_3}, {ONE_THREADS}"
+BACKWARD_TYPES = f"{WORKSPACE}, {RANK_3}, {RANK_3}, {RANK_3}, {ONE_THREADS}"
+
+# A wide place is an array and an index into it. The others are single numbers.
+PLACES = {
+    "table": "table, (token, {row} * H + j)",
+    "r": "r, (b - first, {row} * H + j)",
+    "old": "states, ({row}, {t}, {b}, j)",
+    "new": "states, ({row}, {t} + 1, {b}, j)",
+    "dhs": "dhs, ({t}, {b}, j)",
+    "dstate": "dstate, ({row}, {b}, j)",
+    "z": "z, ({t}, {b}, {row} * H + j)",
+    "noise": "noise, ({t}, {row}, {b}, j)",
+    "vectors": "vectors, ({row}, j)",
+    "sums": "sums, ({row}, j)",
+    "scratch": "scratch, ({row}, j)",
+    "numbers": "numbers[t, {b}, {row}]",
+    "scalars": "vectors[{row}, 0]",
+    "units": "H",
+}
+
+
+def assignment(node: Node, array: str = "z") -> str:
+    """`array` is any array of the kernel's precision."""
+    spelling = SPELLING | {"number": f"splat({array}, {{}})"}
+    return f"{node.name} = {node.spell(spelling, repr)}"
+
+
+def _line(statement: Statement) -> str:
+    if isinstance(statement, Node):
+        return assignment(statement)
+    name, place = statement
+    at = PLACES[place.array].format(row=place.row, t="t", b="b")
+    if isinstance(statement, Load):
+        return f"{name} = load({at}, n)" if place.wide else f"{name} = splat(z, {at})"
+    if place.array == "sums":
+        return f"store({at}, n, load({at}, n) + {name})"
+    return f"store({at}, n, {name})" if place.wide else f"{at} = first_lane({name})"
+
+
+def _stage_lines(stage: Stage, fetched: Sequence[str]) -> Iterator[str]:
+    yield from map(_line, stage.before)
+    yield from (f"{node.name} = splat(z, 0)" for node in stage.sums)
+    yield "for j in range(0, H, lanes(z)):"
+    yield "    n = H - j"
+    yield from (f"    prefetch({at})" for at in fetched)
+    yield from (f"    {_line(statement)}" for statement in stage.loop)
+    yield from (f"    {x.name} = {x.name} + keep({x.operands[0]}, n, 0)" for x in stage.sums)
+    yield from (f"{node.name} = splat(z, lane_sum({node.name}))" for node in stage.sums)
+
+
+def _stages(plan: Sequence[Stage], fetched: Sequence[Place]) -> str:
+    """Each stage takes its share of the fetching, so that memory is kept busy throughout."""
+    soon = [PLACES[array].format(row=row, t="soon_t", b="soon_b") for array, row in fetched]
+    lines = [x for i, stage in enumerate(plan) for x in _stage_lines(stage, soon[i :: len(plan)])]
+    return "\n".join(" " * 12 + line for line in lines)
+
+
+def _forward_source(cell: CellProgram) -> str:
+    fetched = [Place("z", slot) for slot in range(cell.slots)]
+    fetched += [Place("new", s) for s in range(cell.states)]
+    product = "multiply(r, states[0, t, first:last], Wh, boolean(False))" if cell.recurrent else ""
+    return FORWARD.format(stages=_stages(cell.forward, fetched), product=product)
+
+
+def _backward_source(cell: CellProgram) -> str:
+    fetched = [Place("z", slot) for slot in range(cell.slots)]
+    fetched += [Place("old", s) for s in range(cell.states)] + [Place("dhs")]
+    product = ""
+    if cell.dr_slot is not None:
+        dr = f"z[t, first:last, {cell.dr_slot} * H : {cell.dr_slot + cell.gates} * H]"
+        product = f"multiply(dstate[0, first:last], {dr}, WhT, boolean(True))"
+    return BACKWARD.format(stages=_stages(cell.backward, fetched), product=product)
+
+
+def cell_source(cell: CellProgram) -> str:
+    """The text of both kernels."""
+    return f"{_forward_source(cell)}\n\n{_backward_source(cell)}"
+
+
+@lru_cache(maxsize=64)
+def _forward(cell: CellProgram, dtype: np.dtype[Any]) -> Any:
+    return generated(_forward_source(cell), FORWARD_TYPES, dtype)
+
+
+@lru_cache(maxsize=64)
+def _backward(cell: CellProgram, dtype: np.dtype[Any]) -> Any:
+    return generated(_backward_source(cell), BACKWARD_TYPES, dtype)
+
+
+def _sequences(work: Workspace, panels: np.ndarray) -> list[tuple[int, int]]:
+    """Each thread's share of the batch. A value in z costs about 30 multiply-adds to make."""
+    T, B, values = work.z.shape
+    return threads.shares(B, T * B * (panels.size or 30 * values))
+
+
+def prepare_scan(
+    cell: CellProgram, work: Workspace, table: np.ndarray, ids: np.ndarray, Wh: np.ndarray
+) -> Callable[[], None]:
+    """A call that fills the workspace from its first state on. input @ Wx is table[ids[t, b]]."""
+    dtype, H = table.dtype, work.states.shape[3]
+    panels = pack_panels(Wh) if cell.recurrent else np.empty((0, 0, 0), dtype)
+    task = partial(_forward(cell, dtype), *work, table, ids, panels)
+    jobs = [
+        (empty((j - i, cell.gates * H), dtype), empty((cell.scratch, H), dtype), i, j)
+        for i, j in _sequences(work, panels)
+    ]
+    return partial(threads.run, task, jobs) if len(jobs) > 1 else partial(task, *jobs[0])
+
+
+def scan_backward(
+    cell: CellProgram, work: Workspace, dhs: np.ndarray, dstate: np.ndarray, Wh: np.ndarray
+) -> np.ndarray:
+    """Put dx and dr in `work.z`, and return the gradient of `work.vectors`.
+
+    `dstate` (S, B, H), the last state's gradient, becomes the first's.
+    """
+    dtype, H = dhs.dtype, dhs.shape[2]
+    panels = np.empty((0, 0, 0), dtype) if cell.dr_slot is None else pack_panels(Wh.T)
+    jobs = [
+        (np.zeros(work.vectors.shape, dtype), empty((cell.scratch, H), dtype), i, j)
+        for i, j in _sequences(work, panels)
+    ]
+    threads.run(_backward(cell, dtype), jobs, *work, dhs, dstate, panels)
+    return reduce(np.add, [sums for sums, *_ in jobs])

@@ -1,0 +1,71 @@
+"""Kernels that reduce along or across the rows of a matrix."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minirnn.compiler import threads
+from minirnn.compiler.cpu.compiler import kernel
+from minirnn.compiler.cpu.maths import exp, maximum
+from minirnn.compiler.cpu.simd import keep, lane_max, lane_sum, lanes, load, prefetch, splat, store
+
+
+@kernel("real[:, ::1], real[::1], int64[::1], float64[::1], float64[::1], int64, int64")
+def _softmax_loss(
+    z: Any, bias: Any, targets: Any, weights: Any, losses: Any, first: int, last: int
+) -> None:
+    V = z.shape[1]
+    for i in range(first, last):
+        tops = splat(z, -math.inf)
+        for j in range(0, V, lanes(z)):
+            logits = load(z, (i, j), V - j) + load(bias, (j,), V - j)
+            tops = maximum(keep(logits, V - j, -math.inf), tops)
+        top, target = lane_max(tops), targets[i]
+        chosen = z[i, target] + bias[target] - top
+        sums = splat(z, 0)
+        for j in range(0, V, lanes(z)):
+            e = exp(load(z, (i, j), V - j) + load(bias, (j,), V - j) - top)
+            store(z, (i, j), V - j, e)
+            sums = sums + keep(e, V - j, 0)
+        total = lane_sum(sums)
+        losses[i] = math.log(total) - chosen if weights[i] else 0
+        for j in range(0, V, lanes(z)):
+            # Padding has no weight, and gets no gradient even if it holds NaN.
+            scaled = load(z, (i, j), V - j) * (weights[i] / total)
+            store(z, (i, j), V - j, scaled if weights[i] else splat(z, 0))
+        z[i, target] -= weights[i]
+
+
+def softmax_loss(
+    z: np.ndarray, bias: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Each row's cross-entropy, for logits z + bias. z becomes the weighted sum's gradient."""
+    losses = np.empty(len(z))
+    jobs = threads.shares(len(z), 40 * z.size)
+    threads.run(_softmax_loss(z.dtype), jobs, z, bias, targets, weights, losses)
+    return losses
+
+
+@kernel("real[:, ::1], real[:, :], int64[::1]")
+def _sum_rows(sums: Any, x: Any, ids: Any) -> None:
+    N = x.shape[1]
+    for i in range(len(x)):
+        row = ids[i] if len(ids) else 0
+        for j in range(0, N, lanes(x)):
+            prefetch(x, (i + 4, j))
+            store(sums, (row, j), N - j, load(sums, (row, j), N - j) + load(x, (i, j), N - j))
+
+
+_NO_IDS = np.empty(0, np.int64)
+
+
+def sum_rows(x: np.ndarray, ids: np.ndarray = _NO_IDS, count: int = 1) -> np.ndarray:
+    """Row k of the result (count, N) is the sum of the rows of x whose id is k, or else of all."""
+    if ids is _NO_IDS and x.size < 10_000:
+        return np.add.reduce(x, keepdims=True)
+    # Each thread has sums of its own. Writing side by side in one array is three times slower.
+    columns = threads.shares(x.shape[1], 8 * x.size, 64)
+    jobs = [(np.zeros((count, j - i), x.dtype), x[:, i:j], ids) for i, j in columns]
+    threads.run(_sum_rows(x.dtype), jobs)
+    return np.concatenate([sums for sums, _, _ in jobs], axis=1)

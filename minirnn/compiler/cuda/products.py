@@ -1,0 +1,31 @@
+"""Matrix products, which cuBLAS does well as they are, and memory, which CuPy recycles."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from minirnn.backend import Array, xp
+
+
+def empty(shape: tuple[int, ...], dtype: Any) -> Array:
+    return xp.empty(shape, dtype)
+
+
+def product(a: Array, w: Array) -> Array:
+    return a.dot(w)
+
+
+def project(inputs: Array, Wx: Array, z: Array) -> None:
+    out = z.reshape(len(inputs), -1)[:, : Wx.shape[1]]
+    if out.flags.c_contiguous:
+        inputs.dot(Wx, out)
+    else:  # cuBLAS writes only whole rows
+        out[...] = inputs.dot(Wx)
+
+
+def prepare_product(a: Array, w: Array, out: Array) -> Callable[[], object]:
+    return partial(a.dot, w, out)
+
+
+def backward_products(dy: Array, W: Array, pairs: Sequence[tuple[Array, Array]]) -> list[Array]:
+    return [dy.dot(W.T), *(a.T.dot(b) for a, b in pairs)]

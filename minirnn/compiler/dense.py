@@ -1,0 +1,105 @@
+"""The layers without a state, each as one op: embedding, linear, and linear with its loss."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minirnn.backend import Array, to_numpy, xp
+from minirnn.checks import Mat
+from minirnn.checks.hook import checked
+from minirnn.compiler import target
+from minirnn.core.tape import Result
+from minirnn.ops.arrays import token_ids
+from minirnn.ops.losses import loss_terms
+
+
+def compiled_op(forward: Callable[..., Result]) -> Callable[..., Any]:
+    """As `op`, without its copies, for a `forward` that makes two promises.
+
+    It copies any option that its backward function reads. And each gradient that it returns is
+    new and contiguous, so a Mat that has no gradient yet can simply keep it.
+    """
+
+    def on_mats(*inputs: Any, **options: Any) -> Any:
+        def on_arrays(*arrays: Array) -> Result:
+            y, backward = forward(*arrays, **options)
+            return y, lambda *dys: list(map(_hand_over, inputs, backward(*dys)))
+
+        on_arrays.__name__ = forward.__name__
+        return checked(on_arrays, inputs, {})
+
+    return on_mats
+
+
+def _hand_over(x: Any, dx: Array) -> Array:
+    """Returns what is left for the tape to add."""
+    if dx is not None and type(x) is Mat and x._dw is None:
+        w = x.w
+        if dx.shape == w.shape and dx.dtype == w.dtype:
+            x._dw, x.has_grad = dx, True
+            return None
+    return dx
+
+
+@compiled_op
+def look_up(W: Array, *, tokens: Any) -> Result:
+    """row_pluck, with a gradient that is quick, and that adds in the same order every time."""
+    ids = xp.asarray(token_ids(tokens, len(W)))
+
+    def backward(dy: Array) -> list[Array]:
+        return [target().sum_rows(dy.reshape(ids.size, W.shape[1]), ids.ravel(), len(W))]
+
+    return W[ids], backward
+
+
+def _rows(x: Array) -> Array:
+    return xp.ascontiguousarray(x).reshape(-1, x.shape[-1])
+
+
+def _gradients(dy: Array, rows: Array, W: Array) -> tuple[Array, Array, Array]:
+    k = target()
+    dx, dW = k.backward_products(dy, W, [(rows, dy)])
+    return dx, dW, k.sum_rows(dy)[0]
+
+
+@compiled_op
+def linear(x: Array, W: Array, b: Array) -> Result:
+    """x @ W + b. Here and below, `Linear` has checked the shapes and made the precisions equal."""
+    rows = _rows(x)
+    y = target().product(rows, W)
+    y += b
+
+    def backward(dy: Array) -> tuple[Array, ...]:
+        dx, dW, db = _gradients(_rows(dy), rows, W)
+        return dx.reshape(x.shape), dW, db
+
+    return y.reshape(*x.shape[:-1], -1), backward
+
+
+def _softmax_loss(x: Array, W: Array, b: Array, targets: Any, mask: Any) -> tuple[Array, ...]:
+    """x as rows, each row's weight, the gradient of the logits, and each row's loss."""
+    k, rows = target(), _rows(x)
+    ids, weights = loss_terms(x.shape[:-1] + b.shape, targets, mask)
+    ids, weights = xp.asarray(ids.ravel()), xp.asarray(weights.ravel())
+    logits = k.product(rows, W)
+    losses = k.softmax_loss(logits, xp.ascontiguousarray(b), ids, weights)
+    return rows, weights, logits, losses  # the kernel has turned the logits into their gradient
+
+
+def linear_losses(x: Mat, W: Mat, b: Mat, *, targets: Any) -> np.ndarray:
+    """The cross-entropy of x @ W + b for each target, on the host. It has no gradient."""
+    return to_numpy(_softmax_loss(x.w, W.w, b.w, targets, None)[-1]).reshape(x.shape[:-1])
+
+
+@compiled_op
+def linear_cross_entropy(x: Array, W: Array, b: Array, *, targets: Any, mask: Any) -> Result:
+    """cross_entropy(x @ W + b, targets, mask)."""
+    rows, weights, dlogits, losses = _softmax_loss(x, W, b, targets, mask)
+
+    def backward(dloss: Array) -> tuple[Array, ...]:
+        # dloss should multiply dlogits. W, dW and db are far smaller, so it multiplies those.
+        dx, dW, db = _gradients(dlogits, rows, W * dloss)
+        return dx.reshape(x.shape), dW * dloss, db * dloss
+
+    return xp.asarray((losses * weights).sum(), W.dtype), backward

@@ -1,0 +1,217 @@
+"""Turn a cell into a program, by running it on symbols and then playing the tape backwards.
+
+A cell of the user's own is run again at every call, since only that shows what it does now. What
+it computes from real Mats alone, such as sigmoid(leak), is computed for real on the caller's tape.
+The result enters the kernel as one more vector.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from inspect import unwrap
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minirnn.backend import Array, to_numpy, xp
+from minirnn.checks.cell import Cell, held
+from minirnn.checks.graph import Inspection, recording_on
+from minirnn.checks.hook import checked
+from minirnn.checks.mat import Mat
+from minirnn.checks.watching import watched
+from minirnn.compiler.assemble import assemble
+from minirnn.compiler.program import CellProgram
+from minirnn.compiler.symbol import BOOL, Symbol, Trace, TraceError, Units
+from minirnn.core import tape
+from minirnn.ops import noise
+
+REPEATS = 20  # times that new code is traced again, to see that it does not change by itself
+DROP = unwrap(noise.drop)
+
+
+class Traced(NamedTuple):
+    program: CellProgram
+    vectors: Sequence[Any]  # the Mats and arrays that it reads, beside the biases
+    generators: Sequence[Any]  # what each dropout draws from
+
+
+class _Vector(Mat):
+    """A real Mat's stand-in. The kernel sums its gradient over the tokens, so the tape must not."""
+
+    def add_grad(self, gradient: Array) -> None:
+        units = self.w.trace.shape[1]
+        if gradient.shape[-1] != units:  # the kernel will add it to the sum of every unit
+            gradient = gradient / units
+        self._dw = gradient if self._dw is None else self._dw + gradient
+        self.has_grad = True
+
+
+class CellTrace(Trace):
+    """One step of a cell, run on symbols of shape (B, H)."""
+
+    def __init__(self, cell: Cell, dtype: Any, shape: tuple[int, int], masked: bool) -> None:
+        super().__init__(dtype)
+        self.cell, self.shape, self.masked = cell, (shape[0], Units(shape[1])), masked
+        self.x, self.r = self.inputs("x", cell.gates), self.inputs("r", cell.gates)
+        self.state = self.inputs("s", len(cell.states))
+        self.vectors: list[Any] = []
+        self.stand_ins: list[Mat] = []  # one for each vector
+        self.generators: list[Any] = []
+
+    def inputs(self, letter: str, count: int) -> list[Mat]:
+        names = [f"{letter}{i}" for i in range(count)]
+        return [Mat.wrap(Symbol(self, name, self.dtype, self.shape)) for name in names]
+
+    def array(self, value: Any) -> Symbol:
+        return self.stand_in(xp.array(value)).w
+
+    def stand_in(self, real: Any) -> Mat:
+        """For a real Mat or array that meets a symbol."""
+        for vector, stand_in in zip(self.vectors, self.stand_ins, strict=True):
+            if vector is real:
+                return stand_in
+        H = self.shape[1]
+        if real.shape not in ((), (1,), (H,), (1, 1), (1, H)):
+            raise TraceError(
+                f"it uses a Mat or an array of shape {real.shape}, and a kernel reads only "
+                "vectors with a number for each unit"
+            )
+        dtype = BOOL if not isinstance(real, Mat) and real.dtype == BOOL else self.dtype
+        shape = tuple(1 if length == 1 else H for length in real.shape)
+        self.stand_ins.append(_Vector.wrap(Symbol(self, f"p{len(self.vectors)}", dtype, shape)))
+        self.vectors.append(real)
+        return self.stand_ins[-1]
+
+    def forward(self, params: Mapping[str, Mat], outer: Any, training: bool) -> None:
+        with _Tape(self, outer, training) as self.graph:
+            new = self.cell(self.x, self.r, self.state, **params)
+            if self.masked:
+                new = held(Symbol(self, "live", BOOL, (self.shape[0], 1)), new, self.state)
+        self.new = [mat if type(mat.w) is Symbol else self.stand_in(mat) for mat in new]
+        self.forward_nodes = len(self.names)
+
+    def backward(self) -> None:
+        for mat, gradient in zip(self.new, self.inputs("d", len(self.new)), strict=True):
+            mat.add_grad(gradient.w)
+        tape.Graph.play(self.graph)  # the ordinary backward pass, which now writes nodes
+
+    def summary(self) -> tuple[Any, ...]:
+        """Equal for two runs only if they computed the same, through the same paths of Mats."""
+        number = {id(mat): i for i, mat in enumerate(self.x + self.r + self.state + self.stand_ins)}
+        paths: list[Any] = []
+        for record in self.graph.tape:
+            paths.append((record.forward, *[number.get(id(x)) for x in record.inputs]))
+            for y in record.outputs:
+                number[id(y)] = len(number)
+        new = tuple([(mat.w.name, number.get(id(mat))) for mat in self.new])
+        wide = tuple([mat.shape[-1:] == self.shape[1:] for mat in self.stand_ins])
+        sizes = self.cell.gates, self.cell.recurrent_bias, self.shape[1] == 1
+        return sizes, wide, new, tuple(self.names), tuple(paths)
+
+    def gradient_names(self) -> tuple[str | None, ...]:
+        mats = self.x + self.r + self.state + self.stand_ins
+        return tuple([mat.dw.name if mat.has_grad else None for mat in mats])
+
+
+class _Tape(Inspection):
+    """Records the ops that involve a symbol, and passes the others on to the caller's graph."""
+
+    def __init__(self, trace: CellTrace, outer: Any, training: bool) -> None:
+        super().__init__()
+        self.trace, self.outer, self.training = trace, outer, training
+
+    def __enter__(self) -> Any:
+        return tape.Graph.__enter__(self)  # no solver can step before it is played
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        del self.trace  # or each would keep the other alive, and the caller's graph with them
+
+    def run(self, forward: Callable[..., Any], inputs: Sequence[Any], options: Any) -> Any:
+        arrays = [x.w if isinstance(x, Mat) else x for x in inputs]
+        if Symbol not in map(type, arrays):
+            if forward is DROP:
+                raise TraceError("it applies dropout to a value that is the same at every step")
+            with recording_on(self.outer):
+                return checked(forward, inputs, options)
+        if xp.ndarray in map(type, arrays):
+            inputs = [self._symbolic(x, array) for x, array in zip(inputs, arrays, strict=True)]
+        return super().run(forward, inputs, options)
+
+    def _symbolic(self, x: Any, array: Any) -> Any:
+        if type(array) is not xp.ndarray:
+            return x
+        stand_in = self.trace.stand_in(x)
+        return stand_in if isinstance(x, Mat) else stand_in.w
+
+
+@noise.uniform.register
+def _uniform(x: Symbol, shape: Any, rng: Any) -> Symbol:
+    trace: Any = x.trace
+    if tuple(shape) != trace.shape or not isinstance(rng, np.random.Generator | None):
+        raise TraceError("its dropout has a seed, or a mask that is not one number for each unit")
+    trace.generators.append(rng)
+    return Symbol(trace, f"u{len(trace.generators) - 1}", trace.dtype, trace.shape)
+
+
+_programs: dict[tuple[Any, ...], CellProgram] = {}
+
+
+def trace_cell(
+    cell: Cell, params: Mapping[str, Mat], dtype: Any, shape: tuple[int, int], masked: bool = False
+) -> Traced:
+    """The cell's program for states of this shape. If `masked`, padding leaves the state alone."""
+    if cell.built_in:  # these never change, and read nothing but their own vectors
+        key: tuple[Any, ...] = cell, masked, shape[1] == 1
+        if program := _programs.get(key):
+            return Traced(program, [params[name] for name, _ in cell.params], ())
+
+    def run(outer: Any) -> CellTrace:
+        trace = CellTrace(cell, dtype, shape, masked)
+        for name, _ in cell.params if cell.built_in else ():
+            trace.stand_in(params[name])
+        trace.forward(params, outer, noise.training())
+        return trace
+
+    with _tracing(cell):
+        trace = run(tape.current_graph.get())
+        summary = trace.summary()
+        if not cell.built_in:
+            key = getattr(cell.equations, "__code__", cell), summary
+        # Our ops' backward functions follow from their forward ones. A user's might read anything.
+        if users_ops := any(hasattr(record.forward, "by_user") for record in trace.graph.tape):
+            trace.backward()
+            key = key[0], summary[:3], tuple(trace.names), trace.gradient_names()
+        if (program := _programs.get(key)) is None:
+            for _ in range(0 if cell.built_in else REPEATS):
+                _check_same(run(None), trace, summary)
+            if not users_ops:
+                trace.backward()
+            if len(_programs) > 1000:
+                _programs.clear()
+            program = _programs[key] = assemble(trace)
+    return Traced(program, trace.vectors, trace.generators)
+
+
+def _check_same(again: CellTrace, first: CellTrace, summary: tuple[Any, ...]) -> None:
+    def values(vector: Any) -> np.ndarray:
+        return to_numpy(vector.w if isinstance(vector, Mat) else vector)
+
+    pairs = zip(again.vectors, first.vectors, strict=False)
+    same_vectors = all(np.array_equal(values(a), values(b), equal_nan=True) for a, b in pairs)
+    if again.summary()[:4] != summary[:4] or not same_vectors:
+        raise TraceError(
+            "it does something different each time, and a kernel would do the same at every step: "
+            "for random numbers, use dropout"
+        )
+
+
+@contextmanager
+def _tracing(cell: Cell) -> Iterator[None]:
+    """Hide the symbols from `watching`. Whatever fails on symbols may yet work on arrays."""
+    before = watched.set(None)
+    try:
+        yield
+    except Exception as error:
+        raise TraceError(f"the cell {cell.name} cannot be compiled: {error}") from error
+    finally:
+        watched.reset(before)

@@ -1,0 +1,102 @@
+"""What every layer has: its parameters by name, and the choice between compiled and plain."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import is_dataclass
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from minirnn.checks import Mat
+from minirnn.checks.cell import Cell
+from minirnn.checks.mat import check_untied
+from minirnn.checks.watching import watched
+from minirnn.compiler.symbol import TraceError
+from minirnn.ops.elementwise import cast
+
+Seed = int | np.random.Generator | None
+
+
+class Layer:
+    """Anything with parameters: its Mats, and those of the layers that it holds."""
+
+    fused = True  # whether to use compiled kernels, or only the plain tape
+
+    def params(self) -> dict[str, Mat]:
+        """Every parameter, by a name such as "layers.0.Wh". One that is shared is listed once."""
+        found: dict[int, tuple[str, Mat]] = {}
+        for attribute, value in vars(self).items():
+            for name, mat in _mats_in(attribute, value):
+                mat.is_parameter = True
+                found.setdefault(id(mat), (name, mat))
+        return dict(found.values())
+
+    def _either(
+        self, compiled: Callable[..., Any], plain: Callable[..., Any], *args: Any, **options: Any
+    ) -> Any:
+        """Call one of two functions that give the same result. No other code makes this choice."""
+        if not self.fused or watched.get() is not None:
+            return plain(*args, **options)
+        try:
+            return compiled(*args, **options)
+        except TraceError as error:
+            reason = str(error)
+        result = plain(*args, **options)  # first, so that a real mistake gets only its own error
+        _say_once(
+            f"{reason[0].upper()}{reason[1:]}. It runs on the plain tape, about 5 times slower."
+        )
+        return result
+
+    def __repr__(self) -> str:
+        params = self.params()
+        kind = f" ({cell.name})" if isinstance(cell := getattr(self, "cell", None), Cell) else ""
+        rows = [f"\n  {name:<{max(map(len, params))}}  {p.shape}" for name, p in params.items()]
+        count = sum(p.w.size for p in params.values())
+        return f"{type(self).__name__}{kind} with {count:,} parameters" + "".join(rows)
+
+    def __getstate__(self) -> Any:
+        check_untied(self.params())  # pickle and deepcopy would untie them
+        return super().__getstate__()
+
+
+def _mats_in(name: str, value: Any) -> Iterator[tuple[str, Mat]]:
+    parts: Any = ()
+    if isinstance(value, Mat):
+        yield name, value
+    elif isinstance(value, Layer):
+        parts = value.params().items()
+    elif isinstance(value, Mapping):
+        parts = value.items()
+    elif isinstance(value, list | tuple | deque):
+        parts = enumerate(value)
+    elif isinstance(value, SimpleNamespace) or (is_dataclass(value) and type(value) is not Cell):
+        parts = getattr(value, "__dict__", {}).items()
+    elif isinstance(value, set | frozenset) and any(isinstance(x, Mat | Layer) for x in value):
+        raise TypeError(f"{name} is a set, whose order changes from run to run: use a list")
+    for key, part in parts:
+        yield from _mats_in(f"{name}.{key}", part)
+
+
+@cache
+def _say_once(message: str) -> None:
+    logging.getLogger("minirnn").warning("%s", message)
+
+
+def as_mat(x: Any, dtype: Any) -> Any:
+    """A layer computes in its weights' precision, whatever it is given."""
+    if not isinstance(x, Mat):
+        return Mat(x, dtype)
+    return x if x.w.dtype == dtype else cast(x, dtype)
+
+
+def uniform(rng: np.random.Generator, shape: tuple[int, int], bound: float, dtype: Any) -> Mat:
+    return Mat(rng.uniform(-bound, bound, shape), dtype)
+
+
+def check_sizes(**sizes: int) -> None:
+    for name, size in sizes.items():
+        if size < 1:
+            raise ValueError(f"{name} must be at least 1, not {size}")

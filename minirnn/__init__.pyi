@@ -26,6 +26,8 @@ from .engine import (
     tanh as tanh,
 )
 from .errors import InputError as InputError
+from .formats.recurrentjs import export_recurrentjs as export_recurrentjs
+from .formats.storing import load as load, save as save
 from .fuse.scan import kernel_source as kernel_source, scan as scan
 from .fuse.symbol import TraceError as TraceError
 from .gradcheck import GradientError as GradientError, gradcheck as gradcheck
@@ -63,8 +65,6 @@ from .text.ngrams import ngram_losses as ngram_losses
 from .text.reading import read_text as read_text
 from .text.scoring import validation_loss as validation_loss
 from .text.vocabulary import Vocabulary as Vocabulary
-from .training.recurrentjs import export_recurrentjs as export_recurrentjs
-from .training.storing import load as load, save as save
 from .viz import signals as signals
 from .viz.curves import plot as plot, save_plot as save_plot
 from .viz.probe import clamp as clamp, probe as probe

@@ -7,16 +7,19 @@ import os
 import shlex
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal, NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, ArgumentCollection, CycloptsError, Group, Parameter
 
 import minirnn
 from minirnn.errors import InputError, Interrupted
+from minirnn.text import stdin
+from minirnn.text.reading import File, normalise
 from minirnn.text.terminal import printable
-from minirnn.training.config import Config, flag
+from minirnn.training.config import Config
 
 app = App(
     name="minirnn",
@@ -27,11 +30,25 @@ app = App(
 Text = Annotated[str, Parameter(allow_leading_hyphen=True)]
 DEFAULTS = Config()
 CLOSED_PIPE = (errno.EPIPE, errno.EINVAL) if os.name == "nt" else (errno.EPIPE,)
+PIPE_PATIENCE = 2.0  # seconds to wait for text on a pipe, which may have been left open and idle
+MARKS = {True: "(copied)", False: "(new)", None: "(cut)"}
+# The library's messages name these by keyword, and ours by flag.
+OPTIONS = {*vars(DEFAULTS), "init_from", "smooth", "skip_unknown"}
+OPTIONS |= {"length", "count", "temperature", "top_k", "top_p"}
 
 
-@app.command
+def check_resume(arguments: ArgumentCollection) -> None:
+    """Only the parser knows whether an option was typed, since its value may equal the default."""
+    typed = [argument.name for argument in arguments if argument.tokens]
+    if "--resume" in typed:
+        for name in typed:
+            if name.startswith("--") and name not in ("--resume", "--steps"):
+                raise InputError(f"{name} cannot go with --resume, which takes only --steps")
+
+
+@app.command(group_parameters=Group("Parameters", validator=check_resume))
 def train(
-    *files: Path,
+    *files: str,
     out: Path | None = None,
     resume: Path | None = None,
     init_from: Path | None = None,
@@ -40,20 +57,24 @@ def train(
     """Train a model. Sizes, steps and rates that are not given are chosen to suit the text.
 
     Args:
-        files: Text files or folders; some of Python's own source if none are given.
+        files: Text files or folders, or - for standard input. With none, the text that is piped
+            in, or else some of Python's own source.
         out: A new folder for the run; one in runs/ if not given.
         resume: Go on with this run.
         init_from: Fine-tune this run, checkpoint or recurrentjs file.
     """
-    options = {name: x for name, x in asdict(config).items() if x != getattr(DEFAULTS, name)}
-    if resume is None:
-        run = minirnn.train(files or None, out, init_from=init_from, **options)
-    else:
-        for name, value in {"out": out, "init_from": init_from, **options}.items():
-            if value is not None and name != "steps":
-                raise InputError(f"{flag(name)} cannot go with --resume, which takes only --steps")
-        run = minirnn.resume(resume, files or None, steps=config.steps)
+    if resume is not None:
+        run = minirnn.resume(resume, opened(files) or None, steps=config.steps)
+        write(f"{run}\n")
+        return
+    source = named_or_piped(files)
+    run = minirnn.train(source or None, out, init_from=init_from, **asdict(config))
     write(f"{run}\n")
+    if not source and stdin.has_text(patience=0):
+        raise InputError(
+            "text was piped in too late, so this run trained on Python's source: "
+            "to wait for the text, write minirnn train -"
+        )
 
 
 @app.command
@@ -69,6 +90,7 @@ def sample(
     top_p: float | None = None,
     stop: Text = "",
     seed: int | None = None,
+    skip_unknown: bool = False,
     no_marks: bool = False,
 ) -> None:
     """Write new text.
@@ -83,26 +105,36 @@ def sample(
         top_p: Choose only among the likeliest characters that make up this probability.
         stop: End a sample after this text.
         seed: Makes the samples repeatable.
-        no_marks: Do not follow each line with a tab and (new) or (copied).
+        skip_unknown: Leave out of the prime the characters that the model has never seen.
+        no_marks: Do not follow each line with a tab and (new), (copied) or (cut).
     """
     model = minirnn.load(run)
+    if count is None:
+        count = 10 if model.lines else 1
+    stop = normalise(as_utf8(stop))
     samples = model.stream(
         as_utf8(prime),
         length,
-        count=(10 if model.lines else 1) if count is None else count,
+        count=count,
         temperature=temperature,
         top_k=top_k,
         top_p=top_p,
-        stop=as_utf8(stop),
+        stop=stop,
         seed=seed,
+        skip_unknown=skip_unknown,
     )
     for number, pieces in enumerate(samples):
         if model.lines:
-            line = "".join(pieces)
-            marks = {True: "\t(copied)", False: "\t(new)", None: ""}
-            write(line + marks[None if no_marks else model.copied(line)] + "\n")
+            start, drawn = next(pieces), "".join(pieces)
+            line = start + drawn
+            if no_marks or model.line_prints is None:
+                write(f"{line}\n")
+            else:
+                cut = len(drawn) >= length or (stop != "" and drawn.endswith(stop))
+                write(f"{line}\t{MARKS[model.copied(line, cut)]}\n")
         else:
-            write("\n" * (number > 0))
+            if number > 0:
+                write("\n")
             for piece in pieces:
                 write(piece, flush="\n" in piece)
             write("\n")
@@ -112,7 +144,7 @@ def sample(
 def score(
     run: Path,
     /,
-    *files: Path,
+    *files: str,
     by: Literal["all", "line", "character"] = "all",
     as_json: Annotated[bool, Parameter(name="--json")] = False,
     encoding: str = "utf-8",
@@ -122,20 +154,24 @@ def score(
 
     Args:
         run: A run, checkpoint or recurrentjs file.
-        files: Text files or folders, read as one text.
+        files: Text files or folders, read as one text. With - or none, standard input.
         by: Give one result for the whole, or one for each line or character.
         as_json: Write each result as a JSON object on a line.
         encoding: The files' encoding.
         skip_unknown: Leave out characters that the model has never seen, instead of stopping.
     """
-    if not files:
-        raise InputError("name a file to score: minirnn score RUN FILE")
-    whole = minirnn.load(run).score(files, encoding, skip_unknown)
-    for part in {"all": [whole], "line": whole.by_line(), "character": whole.by_character()}[by]:
+    source = named_or_piped(files)
+    if not source:
+        raise InputError("name a file to score, or - for standard input: minirnn score RUN FILE")
+    whole = minirnn.load(run).score(source, encoding, skip_unknown)
+    if by == "all":
+        write(f"{json.dumps(whole.summary()) if as_json else whole}\n")
+        return
+    for part in whole.by_line() if by == "line" else whole.by_character():
         if as_json:
-            row = json.dumps(part.summary() | ({} if by == "all" else {"text": part.text}))
+            row = json.dumps({**part.summary(), "text": part.text})
         else:
-            row = str(part) + ("" if by == "all" else f"  {part.text!r}")
+            row = f"{part}  {part.text!r}"
         write(row + "\n", flush=False)
 
 
@@ -185,6 +221,23 @@ def export(run: Path, /, *, out: Path, format: Literal["recurrentjs"] = "recurre
     minirnn.export_recurrentjs(minirnn.load(run), out)
 
 
+def opened(files: Sequence[str]) -> list[File]:
+    return [stdin.stream() if name == "-" else Path(name) for name in files]
+
+
+def named_or_piped(files: Sequence[str]) -> list[File]:
+    if not files and stdin.has_text(PIPE_PATIENCE):
+        return [stdin.stream()]
+    return opened(files)
+
+
+def with_flags(message: str) -> str:
+    """Turn a keyword in backticks, such as `top_k`, into its flag, --top-k."""
+    for name in OPTIONS:
+        message = message.replace(f"`{name}`", "--" + name.replace("_", "-"))
+    return message
+
+
 def as_utf8(argument: str) -> str:
     """In an ASCII locale, Python passes on the bytes of other characters undecoded."""
     return argument.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
@@ -216,7 +269,7 @@ def main(arguments: list[str] | None = None) -> None:
     except CycloptsError as error:
         fail(f"minirnn: {error}", 2)
     except InputError as error:
-        fail(f"minirnn: {error}")
+        fail(f"minirnn: {with_flags(str(error))}")
     except OSError as error:
         if error.filename:
             fail(f"minirnn: {error.filename}: {error.strerror}")

@@ -4,7 +4,10 @@ from pathlib import Path
 
 
 class InputError(ValueError):
-    """A file, option or setting is unusable. The message is one line that names the cause."""
+    """A file, option or setting is unusable. The message is one line that names the cause.
+
+    An option is named by its keyword in backticks, which the command line turns into its flag.
+    """
 
 
 class Interrupted(KeyboardInterrupt):

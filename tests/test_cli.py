@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import re
@@ -16,7 +17,8 @@ from support import TESTS, python, sentences
 
 import minirnn as m
 from minirnn import cli
-from minirnn.training.folder import RunFolder
+from minirnn.formats.folder import RunFolder
+from minirnn.training import demo
 
 TEXT = sentences(150)
 SMALL = "--hidden 12 --embed 6 --batch 6 --seq 10"
@@ -122,10 +124,16 @@ def test_crlf_a_bom_and_decomposed_accents_give_the_same_losses(run, mode):
         ("train a.txt --hidden 1000000", "not enough memory"),
         ("train --resume missing", "missing: no such run"),
         ("train --resume . --lr 1", "--lr cannot go with --resume"),
+        ("train --resume . --solver shampoo", "--solver cannot go with --resume"),
+        ("train --resume . --seed 0", "--seed cannot go with --resume"),
+        ("train --resume . --out b", "--out cannot go with --resume"),
+        ("train a.txt --init-from RUN --hidden 9", "--hidden 9 does not fit --init-from"),
         ("sample", "no run in runs/"),
         ("sample .", "not a run"),
         ("sample a.txt", "not a minirnn checkpoint"),
-        ("sample RUN --prime Q", "'Q'"),
+        ("sample RUN --prime Q", "'Q'.*--skip-unknown"),
+        ("sample RUN --length -1", "--length must be"),
+        ("plot RUN --smooth 1", "--smooth must be"),
         ("sample RUN --temperature -1", "--temperature"),
         ("sample RUN --top-p 0", "--top-p"),
         ("report RUN --out a.txt", "must end in .html"),
@@ -164,6 +172,31 @@ def test_names_that_are_not_utf8():
         cli.main(["train", name, *SMALL.split(), "--steps=3", *more])
     assert Path("runs/caf_/loss.png").exists()
     assert m.report(name + "-run").exists()
+
+
+def test_unknown_characters_can_be_left_out_of_a_prime(run):
+    expected = run("sample --seed 0 --length 20 --prime the", RUN)
+    assert run("sample --seed 0 --length 20 --skip-unknown --prime tQhe😀", RUN) == expected
+    assert expected[1].startswith("the")
+
+
+def test_long_lines_that_are_learnt_by_heart_are_seen_to_be_copied(run):
+    rng = np.random.default_rng(0)
+    lines = ["".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz "), 300)) for _ in range(2)]
+    Path("a.txt").write_text("\n".join(lines))
+    out = run("train a.txt --lines --val 0 --dropout 0 --hidden 64 --steps 900")[1]
+    assert float(re.search(r"copying\? ([\d.]+)%", out)[1]) > 80
+    for options, mark in [
+        ("--length 120", "(copied)"),
+        ("--length 127", "(copied)"),
+        ("--length 15", "(cut)"),
+        (f"--length 99 --prime {'z' * 30}", "(cut)"),
+    ]:
+        sample = run(f"sample --temperature 0 --count 1 {options}")[1]
+        assert sample.endswith(f"\t{mark}\n")
+    model = m.load()
+    assert model.copied(lines[1][:200])
+    assert not model.copied("z" + lines[1][:200])
 
 
 def test_a_stop_that_can_never_come_is_pointed_out(run, caplog):
@@ -215,10 +248,79 @@ def test_a_terminal_shows_the_bar_and_text_cannot_act_on_it():
 
 
 @POSIX
-def test_a_run_from_a_pipe_can_be_resumed(run):
-    with start(f"train /dev/stdin {SMALL} --steps 5 --out run", stdin=subprocess.PIPE) as process:
-        process.communicate(TEXT.encode())
+@pytest.mark.parametrize(
+    ("name", "through_a_pipe"),
+    [("", True), ("", False), ("-", True), ("/dev/stdin", True), ("/dev/stdin", False)],
+)
+def test_a_run_from_standard_input_keeps_its_text(run, name, through_a_pipe):
+    line = f"train {name} {SMALL} --steps 5 --out run"
+    with (
+        Path("a.txt").open() as file,
+        start(line, stdin=subprocess.PIPE if through_a_pipe else file) as process,
+    ):
+        process.communicate(TEXT.encode() if through_a_pipe else None)
+    Path("a.txt").unlink()
+    assert Path("run/text.txt").read_text("utf-8") == TEXT
     assert "at step 9" in run("train --resume run --steps 9")[1]
+
+
+@pytest.fixture
+def pipe(monkeypatch):
+    """Make standard input a pipe, and return the end to write to."""
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as ours, os.fdopen(writing, "wb", 0) as theirs:
+        monkeypatch.setattr(sys, "stdin", ours)
+        yield theirs
+
+
+@pytest.mark.parametrize("files", ["", "-"])
+def test_piped_text_is_scored(run, pipe, files):
+    expected = run("score", RUN, "a.txt")
+    pipe.write(TEXT.encode())
+    pipe.close()
+    assert run("score", RUN, *files.split()) == expected
+
+
+def test_a_moved_text_that_is_piped_in_to_resume_is_kept(run, pipe):
+    run(f"train a.txt {SMALL} --steps 5")
+    Path("a.txt").unlink()
+    pipe.write(TEXT.encode())
+    pipe.close()
+    assert run("train - --resume runs/a --steps 7")[0] == 0
+    assert "at step 9" in run("train --resume runs/a --steps 9")[1]
+
+
+def test_piped_text_is_never_taken_for_the_name_of_a_file(run, pipe):
+    pipe.write(b"a.txt")
+    pipe.close()
+    assert run("train - --steps 2")[0] == 0
+    assert run("train --resume runs/stdin --steps 3")[0] == 0
+
+
+@pytest.fixture
+def short_demo(monkeypatch):
+    monkeypatch.setattr(demo, "MODULES", ["textwrap"])
+    monkeypatch.setattr(cli, "PIPE_PATIENCE", 0.1, raising=False)
+    return f"train {SMALL} --steps 2"
+
+
+@pytest.mark.parametrize("state", ["idle", "empty", "closed", "not a file"])
+def test_with_nothing_piped_in_the_demo_is_trained(run, pipe, short_demo, monkeypatch, state):
+    if state == "empty":
+        pipe.close()
+    elif state != "idle":
+        monkeypatch.setattr(sys, "stdin", None if state == "closed" else io.StringIO())
+    status, out, _ = run(short_demo)
+    assert status == 0
+    assert f"Saved in {Path('runs/python')}" in out
+
+
+def test_text_that_is_piped_in_too_late_is_not_passed_over(run, pipe, short_demo, monkeypatch):
+    files = demo.demo_files()
+    monkeypatch.setattr(demo, "demo_files", lambda: pipe.write(b"at last") and files)
+    status, _, err = run(short_demo)
+    assert status == 1
+    assert err.endswith("write minirnn train -\n")
 
 
 def wait_for_step(folder, step, process):

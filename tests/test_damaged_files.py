@@ -1,5 +1,6 @@
 """A damaged file still works or gets a message that names it, and never takes much memory."""
 
+import hashlib
 import json
 import math
 import shutil
@@ -94,6 +95,59 @@ def read(path):
     return safetensors.numpy.load(path.read_bytes()), metadata
 
 
+def write(path, arrays, metadata):
+    """With the checksum that docs/formats.md describes, so that the damage gets past it."""
+    entries = sorted([key, value] for key, value in metadata.items() if key != "checksum")
+    layout = [[name, x.dtype.name, x.shape] for name, x in sorted(arrays.items())]
+    data = b"".join(arrays[name].tobytes() for name in sorted(arrays))
+    checksum = hashlib.sha256(json.dumps([entries, layout]).encode() + data).hexdigest()
+    safetensors.numpy.save_file(arrays, path, metadata | {"checksum": checksum})
+
+
+def test_the_checksum_is_as_documented(new_copy):
+    arrays, metadata = read(path := new_copy() / "last.safetensors")
+    write(path, arrays, metadata)
+    assert read(path)[1] == metadata
+
+
+def zero_some_bytes(content):
+    return content[:-60] + bytes(40) + content[-20:]
+
+
+def swap_two_characters(content):
+    return content.replace(rb"\"a\", \"b\"", rb"\"b\", \"a\"")
+
+
+def lose_the_checksum(content):
+    return zero_some_bytes(content).replace(b'"checksum"', b'"checksun"')
+
+
+@pytest.mark.parametrize("name", ["best", "last"])
+@pytest.mark.parametrize("harm", [zero_some_bytes, swap_two_characters, lose_the_checksum])
+def test_damage_that_leaves_every_value_plausible(new_copy, name, harm):
+    path = new_copy() / f"{name}.safetensors"
+    path.write_bytes(harm(path.read_bytes()))
+    for call, argument in (m.load, path), (resume, path.parent):
+        with pytest.raises(m.InputError, match=rf"{name}\.safetensors is damaged.*checksum"):
+            call(argument)
+
+
+@pytest.mark.parametrize(
+    ("call", "owner", "method"),
+    [
+        (sample, m.CharRNN, "params"),
+        (resume, m.Solver, "load_state_dict"),
+        (resume, m.Corpus, "__init__"),
+        (m.report, m.TextModel, "samples"),
+    ],
+)
+def test_a_bug_of_ours_is_not_blamed_on_the_file(new_copy, monkeypatch, call, owner, method):
+    folder = new_copy()
+    monkeypatch.setattr(owner, method, lambda *_, **__: [][0])
+    with pytest.raises(IndexError):
+        call(folder)
+
+
 @given(st.data(), st.sampled_from(b'09"x-[\xff'))
 def test_a_byte_of_a_checkpoints_header(new_copy, data, byte):
     content = bytearray((path := new_copy() / "best.safetensors").read_bytes())
@@ -106,7 +160,7 @@ def test_a_byte_of_a_checkpoints_header(new_copy, data, byte):
 def test_a_checkpoints_metadata(new_copy, data, name, key):
     arrays, metadata = read(path := new_copy() / f"{name}.safetensors")
     metadata[key] = spoil(data, json.loads(metadata[key]))
-    safetensors.numpy.save_file(arrays, path, metadata)
+    write(path, arrays, metadata)
     works_or_gets_a_message(path.parent, sample, resume)
 
 
@@ -114,7 +168,7 @@ def test_a_checkpoints_metadata(new_copy, data, name, key):
 def test_a_checkpoints_tensors(new_copy, data, harm):
     arrays, metadata = read(path := new_copy() / "last.safetensors")
     name = data.draw(st.sampled_from(sorted(arrays)))
-    safetensors.numpy.save_file(arrays | {name: harm(arrays[name])}, path, metadata)
+    write(path, arrays | {name: harm(arrays[name])}, metadata)
     works_or_gets_a_message(path, sample)
     works_or_gets_a_message(path.parent, resume)
 
@@ -133,6 +187,13 @@ def test_metrics_samples_and_notes(new_copy, data, name):
 def test_the_hashes_of_lines(new_copy, old, new):
     content = (path := new_copy() / "lines.npy").read_bytes()
     path.write_bytes(content.replace(old, new))
+    with pytest.raises(m.InputError, match=r"lines\.npy is damaged"):
+        m.load(path.parent)
+
+
+def test_hashes_of_lines_that_are_zeroed(new_copy):
+    path = new_copy() / "lines.npy"
+    path.write_bytes(zero_some_bytes(path.read_bytes()))
     with pytest.raises(m.InputError, match=r"lines\.npy is damaged"):
         m.load(path.parent)
 

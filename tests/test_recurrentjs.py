@@ -7,7 +7,7 @@ import pytest
 from support import assert_close, backprop, reference, sentences, values
 
 import minirnn as m
-from minirnn.training.recurrentjs import our_weights
+from minirnn.formats.recurrentjs import our_weights
 
 
 @pytest.fixture(params=["lstm", "rnn"])
@@ -79,13 +79,19 @@ def test_a_run_is_exported_and_an_import_is_fine_tuned(tmp_path):
 
 @pytest.mark.parametrize(
     ("cell", "lines", "message"),
-    [(m.gru, True, "not gru"), (m.rnn, True, "not rnn"), (m.lstm, False, "--lines")],
+    [(m.gru, True, "not gru"), (m.rnn, True, "not rnn"), (m.lstm, False, "`lines`")],
 )
 def test_export_refuses_what_recurrentjs_lacks(cell, lines, message, tmp_path):
     model = m.TextModel(m.CharRNN(2, 3, cell=cell), m.Vocabulary("\na"), lines)
     with pytest.raises(m.InputError, match=message):
         m.export_recurrentjs(model, tmp_path / "out.json")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_cell_that_the_file_does_not_use_is_refused(recorded, tmp_path):
+    imported(recorded["checkpoint"], tmp_path)
+    with pytest.raises(m.InputError, match=r"uses the cell .* not .*gru"):
+        m.load(tmp_path / "model.json", m.gru)
 
 
 def test_an_emoji_is_two_letters_as_in_javascript(recorded, tmp_path):

@@ -1,4 +1,6 @@
+import gzip
 import math
+import os
 import unicodedata
 from collections import Counter, defaultdict
 from itertools import islice
@@ -49,11 +51,87 @@ def test_a_folder_is_its_visible_files_in_order_each_on_a_new_line(tmp_path):
     assert read_text([tmp_path / "e", tmp_path / "b"]) == "four\nthree"
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")
+def test_linked_folders_are_read_once_each(tmp_path):
+    for name in "data/a", "elsewhere/b", "beside":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    links = {"data/l": "elsewhere", "data/m": "elsewhere", "elsewhere/back": "data", "data/up": ""}
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert read_text(tmp_path / "data") == "data/a\nelsewhere/b"
+    (tmp_path / "data/gone").symlink_to("nowhere")
+    with pytest.raises(InputError, match="gone is a broken link"):
+        read_text(tmp_path / "data")
+
+
+def test_a_gzip_file_is_unpacked_unless_it_is_cut_short(tmp_path):
+    packed = gzip.compress(TEXT.encode("utf-16"))
+    (path := tmp_path / "a.txt.gz").write_bytes(packed)
+    assert read_text(path, "utf-16") == read_text(tmp_path, "utf-16") == TEXT
+    path.write_bytes(packed[:-9])
+    with pytest.raises(InputError, match=r"a\.txt\.gz is not a whole gzip file"):
+        read_text(path, "utf-16")
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "advice"),
+    [
+        ("a.PDF", b"%PDF-1.4\n1 0 obj", r"save its text as a \.txt file"),
+        ("a.docx", b"PK\x03\x04\x14\0", r"save its text as a \.txt file"),
+        ("a.tar.gz", gzip.compress(b"a.txt\0"), "unpack it"),
+    ],
+    ids=["pdf", "docx", "tar"],
+)
+def test_a_document_or_an_archive_is_named_as_such(name, data, advice, tmp_path):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(InputError, match=f"{name} .*{advice}$"):
+        read_text(tmp_path / name)
+    with pytest.raises(InputError, match=f"{name} .*{advice}, or move it out of"):
+        read_text(tmp_path)
+
+
+@pytest.mark.parametrize("string", ["data", "data/", "..", "README", "~/data"])
+def test_a_string_that_names_a_folder_or_file_is_refused(string, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "README").touch()
+    with pytest.raises(InputError, match=r"pass Path.*end it with a line end"):
+        Corpus(string)
+    assert Corpus(string + "\n").size == len(string) + 1
+
+
+@pytest.mark.parametrize("chunk", [1, 1000])
+def test_lines_of_spaces_are_no_examples(chunk, monkeypatch):
+    monkeypatch.setattr(reading, "CHUNK", chunk)
+    corpus = Corpus("  \n anna  \n\t\n\u3000\xa0\nbob\n ", lines=True, val=0)
+    assert lines_of(corpus, corpus.train) == [" anna  ", "bob"]
+    assert "\t" not in corpus.vocabulary.chars
+    with pytest.raises(InputError, match="empty"):
+        Corpus(" \n \n", lines=True)
+
+
+@pytest.mark.parametrize("block", [7, 1 << 18])
+def test_beginnings_are_hashed_as_if_the_lines_were_cut_there(block, monkeypatch):
+    monkeypatch.setattr(passages, "BLOCK", block)
+    corpus = Corpus("short\n" + sentences(5), lines=True, val=0)
+    lines, points = corpus.train, corpus.vocabulary.points
+    starts, lengths = np.transpose(
+        [
+            (i, t)
+            for i, n in zip(lines.starts, lines.lengths, strict=True)
+            for t in range(10, n + 1, 10)
+        ]
+    )
+    expected = passages.Passages(lines.ids, starts, lengths).fingerprints(points)
+    assert lines.beginnings(points).tolist() == expected.tolist()
+
+
 @pytest.mark.parametrize("before", [b"", b"\xef\xbb\xbfcaf", "é".encode() * 1_000_001], ids=len)
 @pytest.mark.parametrize("after", [b"", b" noir"])
 def test_a_byte_that_does_not_decode_is_located(before, after, tmp_path):
     (path := tmp_path / "old.txt").write_bytes(before + b"\xe9" + after)
-    with pytest.raises(InputError, match=rf"old\.txt.* offset {len(before)} .*--encoding"):
+    with pytest.raises(InputError, match=rf"old\.txt.* offset {len(before)} .*`encoding`"):
         read_text(path)
 
 

@@ -72,6 +72,11 @@ def test_length_count_seed_and_stop():
     assert model.sample(length=300, seed=1, stop=stop) == first[: first.index(stop) + 3]
 
 
+def test_a_count_is_not_ignored():
+    with pytest.raises(m.InputError, match=r"call samples\(count\)"):
+        untrained().sample(count=3)
+
+
 def test_no_prime_is_needed_even_without_a_line_end_in_the_vocabulary():
     assert set(untrained("中文").sample(length=50, seed=0)) == set("中文")
 
@@ -83,7 +88,7 @@ def test_a_line_model_writes_whole_lines():
 
 
 def test_unknown_characters_are_named():
-    with pytest.raises(m.InputError, match=r"'Q' \(U\+0051\), '😀' \(U\+1F600\)$"):
+    with pytest.raises(m.InputError, match=r"'Q' \(U\+0051\), '😀' \(U\+1F600\): `skip_unknown`"):
         untrained().sample("the 😀Q")
     assert untrained().score("the 😀cat", skip_unknown=True).text == "he cat"
 
@@ -102,7 +107,7 @@ def test_a_stream_is_scored_with_its_state_carried(monkeypatch):
 def test_lines_are_scored_each_from_zero_with_their_ends(tokens, monkeypatch):
     monkeypatch.setattr(scoring, "TOKENS", tokens)
     model, lines = untrained(lines=True), [*TEXT.splitlines(), "a", "the cat " * 40]
-    for line, score in zip(lines, model.score("\n\n".join(lines)).by_line(), strict=True):
+    for line, score in zip(lines, model.score("\n\n \n".join(lines)).by_line(), strict=True):
         assert_close(score.losses, plain_losses(model, f"\n{line}\n"), 1e-12)
 
 

@@ -13,8 +13,8 @@ from support import TESTS, assert_close, leaky, sentences, values
 
 import minirnn as m
 from minirnn.backend import xp
-from minirnn.training.files import write_atomically
-from minirnn.training.folder import RunFolder
+from minirnn.formats.atomic import write_atomically
+from minirnn.formats.folder import RunFolder
 from minirnn.training.trainer import Trainer
 
 TEXT = sentences(150)
@@ -222,7 +222,7 @@ def test_a_step_that_is_not_finite_is_skipped(poison, tmp_path, before_step, cap
 
 def test_a_run_that_stays_broken_stops_with_its_last_good_state(tmp_path, before_step):
     before_step(range(14, 99), poison_gradient)
-    with pytest.raises(m.InputError, match=r"diverged at step 23.*keeps step 13.*--lr"):
+    with pytest.raises(m.InputError, match=r"diverged at step 23.*keeps step 13.*`lr`"):
         train(tmp_path, save_every=0)
     assert arrays(tmp_path)["solver/t"] == 13
 
@@ -236,7 +236,7 @@ def test_fine_tuning_maps_the_vocabulary_by_character_and_grows_it(tmp_path):
     )
     columns = new.vocabulary.encode("".join(old.vocabulary.chars))
     assert_close(values(new_logits)[..., columns], old_logits, 1e-5)
-    with pytest.raises(m.InputError, match=r"--hidden 99 .* has 12"):
+    with pytest.raises(m.InputError, match=r"`hidden` 99 .* has 12"):
         train(tmp_path / "wide", init_from=tmp_path / "old", hidden=99)
 
 
@@ -305,6 +305,17 @@ def test_a_run_of_format_version_1_opens_and_resumes(tmp_path):
     assert run.val_loss == pytest.approx(expected["val_loss_after_230_steps"], abs=1e-3)
 
 
+def test_a_run_of_version_1_keeps_its_lines_of_spaces_through_two_resumes(tmp_path):
+    folder = shutil.copytree(FIXTURE.with_name("version-1-lines"), tmp_path / "run")
+    assert m.resume(folder, steps=30, quiet=True).val_loss == pytest.approx(3.04955, abs=1e-4)
+    assert m.resume(folder, steps=40, quiet=True).step == 40
+
+
+def test_a_run_with_no_seed_can_be_resumed(tmp_path):
+    run = train(tmp_path, lines=True, seed=None, encoding=None)
+    assert m.resume(tmp_path, quiet=True).ngram == run.ngram
+
+
 GOOD = (FIXTURE / "last.safetensors").read_bytes()
 
 
@@ -314,7 +325,7 @@ GOOD = (FIXTURE / "last.safetensors").read_bytes()
         *[(GOOD[:size], "is truncated") for size in (0, 5, 100, len(GOOD) - 1)],
         (b"PK\x03\x04 a zip of pickles", "not a minirnn checkpoint"),
         (safetensors.numpy.save({"w": np.ones(2)}), "another program"),
-        (GOOD.replace(b'"version":"1"', b'"version":"2"'), "newer minirnn"),
+        (GOOD.replace(b'"version":"1"', b'"version":"3"'), "newer minirnn"),
         (GOOD.replace(b"model/output.b", b"model/output.x"), "is damaged"),
     ],
     ids=lambda x: x if isinstance(x, str) else len(x),

@@ -9,7 +9,7 @@ from support import assert_close, leaky, sentences, values
 
 import minirnn as m
 from minirnn import cli, signals
-from minirnn.training.folder import RunFolder
+from minirnn.formats.folder import RunFolder
 
 NASTY = '</script><script>document.title = "hacked"</script><b>$x$</b> \x1b[31m 中文 שלום 😀\n'
 SMALL = {"hidden": 16, "batch": 8, "seq": 20, "quiet": True}
@@ -42,6 +42,21 @@ def test_the_plot_command_takes_several_runs_and_one_in_progress(run, name, star
     cli.main(["plot", str(run.path), str(going.path), *panels, "--out", str(tmp_path / name)])
     assert (tmp_path / name).read_bytes().startswith(start)
     assert (run.path / "loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.svg"])
+def test_a_plot_that_cannot_be_written_leaves_the_old_one(run, name, tmp_path):
+    resource = pytest.importorskip("resource")
+    m.save_plot(run, path := tmp_path / name)
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            m.save_plot(run, path, smooth=0)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_a_name_that_the_font_cannot_draw_is_replaced_by_a_number(run, tmp_path):
@@ -101,6 +116,22 @@ def test_units_are_ranked_by_a_signal():
     assert {unit.name for unit in seen.rank(signals.column(seen.text), "h")} == {"h"}
     assert signals.inside_quotes('a"b"“c”').tolist() == [0, 1, 1, 0, 1, 1, 0]
     assert signals.column("ab\ncd").tolist() == [1, 2, 0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("title", "text", "expected"),
+    [
+        ("punctuation", "किताब।", [0, 0, 0, 0, 0, 1]),
+        ("punctuation", "a_+ می\u200cر", [0, 0, 1, 0, 0, 0, 0, 0]),
+        ("place in the word", "किताब ที่", [1, 2, 3, 4, 5, 0, 1, 2, 3]),
+        ("length of the sentence", "है। ب؟ a.", [1, 2, 0, 1, 2, 0, 1, 2, 0]),
+        ("length of the clause", "ب، あ、a,", [1, 0, 1, 2, 0, 1, 0]),
+        ("a run of capitals", "ДА ÉTÉ Да", [1, 1, 0, 1, 1, 1, 0, 0, 0]),
+        ("a vowel", "été", [1, 0, 1]),
+    ],
+)
+def test_signals_know_other_scripts(title, text, expected):
+    assert signals.SIGNALS[title](text).tolist() == expected
 
 
 def test_a_clamped_unit_stays_put_and_steers_sampling():

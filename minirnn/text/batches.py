@@ -28,15 +28,13 @@ class StreamBatches:
         return self
 
     def __next__(self) -> Batch:
-        taken, pairs = int(self.position["taken"]), len(self.ids) - 1
+        taken = int(self.position["taken"])
+        pairs = len(self.ids) - 1  # of a character and the next
         self.position["taken"] += 1
         starts = self.lanes * pairs // len(self.lanes) + taken * self.seq
         at = (starts + np.arange(self.seq)[:, None]) % pairs
         fresh = (at[0] == 0) | ((self.lanes + taken) % self.RESTART_EVERY == 0)
         return Batch(self.ids[at], self.ids[at + 1], None, fresh)
-
-    def restore(self, position: dict[str, np.ndarray]) -> None:
-        _copy_counts(position, self.position)
 
 
 class LineBatches:
@@ -50,8 +48,9 @@ class LineBatches:
         self._epoch, self._order = -1, np.empty(0, np.int64)
         self.position = {
             "taken": np.array(0),  # lines handed to lanes so far
-            "line": np.zeros(batch, np.int64),
-            "done": np.full(batch, lines.lengths[0], np.int64),  # predictions made, of that line's
+            "line": np.zeros(batch, np.int64),  # the line that each lane is reading
+            # How much of it has been predicted. At first, all of it: every lane needs a new line.
+            "done": np.full(batch, lines.lengths[0], np.int64),
         }
 
     def __iter__(self) -> "LineBatches":
@@ -60,15 +59,11 @@ class LineBatches:
     def __next__(self) -> Batch:
         line, done = self.position["line"], self.position["done"]
         fresh = done >= self.lines.lengths[line]
-        line[fresh], done[fresh] = self._take(int(fresh.sum())), 0
+        line[fresh] = self._take(int(fresh.sum()))
+        done[fresh] = 0
         inputs, targets, mask = self.lines[line].window(done, self.seq)
         done += len(inputs)
         return Batch(inputs, targets, mask, fresh)
-
-    def restore(self, position: dict[str, np.ndarray]) -> None:
-        _copy_counts(position, self.position)
-        if self.position["line"].max() >= len(self.lines):
-            raise ValueError("a lane is past the last line")
 
     def _take(self, count: int) -> list[int]:
         taken: list[int] = []
@@ -80,10 +75,3 @@ class LineBatches:
             taken += self._order[at : at + count - len(taken)].tolist()
         self.position["taken"] += count
         return taken
-
-
-def _copy_counts(saved: dict[str, np.ndarray], position: dict[str, np.ndarray]) -> None:
-    for name, counts in position.items():
-        np.copyto(counts, saved[name])
-        if counts.min() < 0:
-            raise ValueError(f"the count {name!r} is negative")

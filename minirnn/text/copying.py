@@ -1,6 +1,6 @@
 """How much of what a model writes stands word for word in its training text."""
 
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,56 +22,106 @@ class Copying(NamedTuple):
 
 def copying(model: TextModel, corpus: Corpus) -> Copying:
     """Sample at temperature 1, and look for the result in the training text."""
-    if corpus.lines:
-        lines, length = [], 0
-        for line in map("".join, model.stream(length=SAMPLED // 3, count=SAMPLED, seed=0)):
-            lines.append(line)
-            if (length := length + len(line) + 1) >= SAMPLED:
-                break
-        pieces = [(line + "\n", bool(model.copied(line))) for line in lines]
-        copies = [line[:-1] for line, copied in pieces if copied]
-        share = sum(map(len, copies)) / max(1, sum(map(len, lines)))
-        return Copying(share, max(copies, key=len, default=""), "whole lines", pieces)
     # Short spans match by chance. A character of a script with thousands says about twice as much.
-    shortest = min(20 if len(corpus.vocabulary) < 1000 else 10, len(corpus.train.ids))
-    sample = model.vocabulary.encode(model.sample(length=SAMPLED, seed=0))
-    covered, longest = copied_spans(sample, corpus.train.ids, shortest)
-    span = model.vocabulary.decode(sample[longest])
+    shortest = 20 if len(corpus.vocabulary) < 1000 else 10
+    if corpus.lines:
+        return _copying_of_lines(model, corpus, shortest)
+    text = corpus.train.ids
+    shortest = min(shortest, len(text))
+    sample = model.vocabulary.encode(model.sample(length=SAMPLED, seed=0), skip_unknown=True)
+    covered, longest = copied_spans(sample, text, shortest)
+    return Copying(
+        share=float(covered.mean()),
+        longest=model.vocabulary.decode(sample[longest]),
+        unit=f"spans of {shortest} or more characters",
+        pieces=_pieces(model, sample, covered),
+        held_out_share=_share_in_spans(corpus.val.ids[:SAMPLED], text, shortest),
+    )
+
+
+def _copying_of_lines(model: TextModel, corpus: Corpus, shortest: int) -> Copying:
+    """Whole lines count, and so do spans, since one slip makes a long line a new one."""
+    vocabulary, lines = model.vocabulary, _sample_lines(model)
+    encoded = [vocabulary.encode(line + "\n", skip_unknown=True) for line in lines]
+    is_copy = [bool(model.copied(line)) for line in lines]
+    copies = list(compress(lines, is_copy))
+    sample = np.concatenate(encoded)
+    covered = np.repeat(is_copy, [len(ids) for ids in encoded])
+    newline = sample[-1]
+    unit, held_out_share = "whole lines", None
+
+    if corpus.train.lengths.max() > shortest:
+        text = corpus.train.joined()
+        # Giving the sample's line ends an id that the text lacks keeps a span within its line.
+        other = np.int32(len(vocabulary))
+        in_span, span = copied_spans(np.where(sample == newline, other, sample), text, shortest)
+        covered |= in_span
+        copies.append(vocabulary.decode(sample[span]))
+        unit = f"whole lines or spans of {shortest} or more characters"
+        held_out = corpus.val.joined(SAMPLED)
+        held_out = np.where(held_out == newline, other, held_out)
+        held_out_share = _share_in_spans(held_out, text, shortest)
+
+    written = sample != newline
+    share = float(covered[written].sum() / max(1, written.sum()))
+    longest = max(copies, key=len, default="")
+    return Copying(share, longest, unit, _pieces(model, sample, covered), held_out_share)
+
+
+def _sample_lines(model: TextModel) -> list[str]:
+    lines, length = [], 0
+    for pieces in model.stream(length=SAMPLED // 3, count=SAMPLED, seed=0):
+        lines.append("".join(pieces))
+        length += len(lines[-1]) + 1
+        if length >= SAMPLED:
+            break
+    return lines
+
+
+def _pieces(model: TextModel, sample: np.ndarray, covered: np.ndarray) -> list[tuple[str, bool]]:
     cuts = [0, *np.flatnonzero(np.diff(covered)) + 1, len(sample)]
-    pieces = [(model.vocabulary.decode(sample[i:j]), bool(covered[i])) for i, j in pairwise(cuts)]
-    result = Copying(float(covered.mean()), span, f"spans of {shortest} or more characters", pieces)
-    if corpus.val.predictions < shortest:
-        return result
-    control, _ = copied_spans(corpus.val.ids[:SAMPLED], corpus.train.ids, shortest)
-    return result._replace(held_out_share=float(control.mean()))
+    return [(model.vocabulary.decode(sample[i:j]), bool(covered[i])) for i, j in pairwise(cuts)]
+
+
+def _share_in_spans(ids: np.ndarray, text: np.ndarray, shortest: int) -> float | None:
+    if len(ids) <= shortest:
+        return None
+    covered, _ = copied_spans(ids, text, shortest)
+    return float(covered.mean())
 
 
 def copied_spans(sample: np.ndarray, text: np.ndarray, shortest: int) -> tuple[np.ndarray, slice]:
     """Which ids of the sample lie in a span that the text has too, and the longest such span."""
     wanted = _window_hashes(sample, shortest)
+    # A table of the hashes' top 20 bits rules out nearly all of the text before any search.
     maybe = np.zeros(1 << 20, bool)
     maybe[wanted >> 44] = True
     found = np.zeros(len(wanted), bool)
-    excerpts = []  # the text's matching stretches: all that the search for the longest must read
+    matches = []  # the places in the text at which a window of the sample starts
     for start in range(0, len(text), BLOCK):
         hashes = _window_hashes(text[start : start + BLOCK + shortest - 1], shortest)
         at = np.flatnonzero(maybe[hashes >> 44])
         at = at[np.isin(hashes[at], wanted, kind="sort")]  # NumPy 2.0's other kind overflows
         found |= np.isin(wanted, hashes[at], kind="sort")
-        excerpts.append(start + at)
+        matches.append(start + at)
 
-    hits = np.concatenate(excerpts)
+    covered = np.convolve(found, np.ones(shortest, int)) > 0
+
+    # The search for the longest span need read only the stretches of the text that matched.
+    hits = np.concatenate(matches)
     runs = np.split(hits, np.flatnonzero(np.diff(hits) > 1) + 1) if len(hits) else []
     stretches = {_as_string(text[run[0] : run[-1] + shortest]) for run in runs}
-    haystack, needle, longest = "\0".join(stretches), _as_string(sample), slice(0, 0)
+    haystack, needle = "\0".join(stretches), _as_string(sample)
+    longest = slice(0, 0)
     for i in np.flatnonzero(found).tolist():
         end = i + max(longest.stop - longest.start + 1, shortest)
         while end <= len(needle) and needle[i:end] in haystack:
             longest, end = slice(i, end), end + 1
-    return np.convolve(found, np.ones(shortest, int)) > 0, longest
+    return covered, longest
 
 
 def _as_string(ids: np.ndarray) -> str:
+    """A character for each id, so that Python's string search can be used. None is "\\0"."""
     return str((ids.astype("<u4") + 1).data, "utf-32-le", "surrogatepass")
 
 

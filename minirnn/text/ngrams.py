@@ -37,7 +37,8 @@ def ngram_losses(corpus: Corpus) -> Iterator[float]:
         raise InputError("no text is held out, so there is none to score n-grams on")
     train = corpus.train.joined(MOST_COUNTED)
     ids = np.concatenate([train, corpus.val.joined(MOST_SCORED)[1:]]).astype(np.uint64)
-    context = np.zeros_like(ids)
+    context = np.zeros_like(ids)  # a hash of the n − 1 characters before each
+    # What the order below gives each held-out character. Below order 1 is uniform guessing.
     below = np.full(len(ids) - len(train), 1 / len(corpus.vocabulary))
     shorter = None
     for _ in range(HIGHEST_ORDER):
@@ -48,22 +49,28 @@ def ngram_losses(corpus: Corpus) -> Iterator[float]:
             # As a fallback, a shorter n-gram counts once for each longer one that ends with it.
             distinct = order[np.append(True, counted[1:] != counted[:-1])]
             below = _interpolate(np.sort(shorter[distinct]), shorter[len(train) :], below)
-        yield abs(float(np.log(_interpolate(counted, keys[len(train) :], below)).mean()))
+        probabilities = _interpolate(counted, keys[len(train) :], below)
+        yield abs(float(np.log(probabilities).mean()))  # a minus sign could give -0.0
         if corpus.lines:
             context[ids == ids[0]] = 0  # nothing before a line's start is context
-        shorter, context = keys, np.roll(scramble(context + ids + 1), 1)
+        shorter = keys
+        context = np.roll(scramble(context + ids + 1), 1)  # each n-gram is the next one's context
 
 
 def _interpolate(counted: np.ndarray, keys: np.ndarray, below: np.ndarray) -> np.ndarray:
     """p = (max(count − D, 0) + D · kinds · below) / total, over the tokens seen in each context."""
     firsts = np.flatnonzero(np.append(True, counted[1:] != counted[:-1]))
-    grams, before = counted[firsts], np.append(firsts, len(counted))
+    grams = counted[firsts]  # the distinct n-grams, with those of one context side by side
+    before = np.append(firsts, len(counted))  # the sum of the counts of all earlier ones
     once, twice = (np.count_nonzero(np.diff(before) == n) for n in (1, 2))
     D = (once + 1) / (once + 2 * twice + 2)  # Ney's estimate of the discount
     keys, back = np.unique(keys, return_inverse=True)  # sorted searches are several times faster
     contexts = keys >> TOKEN_BITS << TOKEN_BITS
-    low, high = grams.searchsorted(contexts), grams.searchsorted(contexts + (1 << TOKEN_BITS) - 1)
+    low = grams.searchsorted(contexts)
+    high = grams.searchsorted(contexts + (1 << TOKEN_BITS) - 1)
     count = before[grams.searchsorted(keys, "right")] - before[grams.searchsorted(keys)]
-    count, kinds, total = count[back], (high - low)[back], (before[high] - before[low])[back]
+    count = count[back]
+    kinds = (high - low)[back]
+    total = (before[high] - before[low])[back]
     p = (np.maximum(count - D, 0) + D * kinds * below) / np.maximum(total, 1)
     return np.where(total > 0, p, below)

@@ -1,11 +1,14 @@
 """Stretches of an encoded text that a model reads from a zero state: whole streams, or lines."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 BLOCK = 1 << 18  # characters that are worked on at once, to keep temporary arrays small
+POINT_BITS = 21  # enough for any code point
+BEGINNING_STEP = 10  # characters between one hashed beginning of a line and the next
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,11 @@ class Passages:
         pieces = [self.ids[self.starts[which] + t] for which, t in self.places(total)]
         return np.concatenate([self.ids[self.starts[:1]], *pieces])
 
-    def places(self, total: int) -> Any:
-        """In blocks, for each of the first predictions: its passage, and its place t = 1, 2, ..."""
+    def places(self, total: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Go through the first `total` predictions, a block at a time.
+
+        Gives each prediction's passage, and its place t = 1, 2, ... within that passage.
+        """
         ends = np.cumsum(self.lengths)
         for first in range(0, total, BLOCK):
             last = min(first + BLOCK, total)
@@ -73,9 +79,25 @@ class Passages:
         """A 64-bit hash of each passage's characters. points[i] is the code point of id i."""
         sums = np.zeros(len(self), np.uint64)
         for which, t in self.places(self.predictions):
-            terms = t << 21 | points[self.ids[self.starts[which] + t]]
-            np.add.at(sums, which, scramble(terms.view(np.uint64)))
+            np.add.at(sums, which, self._terms(which, t, points))
         return sums
+
+    def beginnings(self, points: np.ndarray) -> np.ndarray:
+        """The fingerprints that the passages would have if cut after 10, 20, ... characters."""
+        whole = self.fingerprints(points)
+        of_earlier_passages = np.cumsum(whole) - whole
+        found, so_far = [whole[:0]], np.zeros(1, np.uint64)
+        for which, t in self.places(self.predictions):
+            sums = so_far + np.cumsum(self._terms(which, t, points))
+            wanted = t % BEGINNING_STEP == 0
+            found.append(sums[wanted] - of_earlier_passages[which[wanted]])
+            so_far = sums[-1:]
+        return np.concatenate(found)
+
+    def _terms(self, which: np.ndarray, t: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """A fingerprint is a sum, with a term for each character that also depends on its place."""
+        characters = points[self.ids[self.starts[which] + t]]
+        return scramble((t << POINT_BITS | characters).view(np.uint64))
 
 
 def scramble(x: np.ndarray) -> np.ndarray:

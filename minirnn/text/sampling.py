@@ -25,11 +25,11 @@ class Sampler:
 
     def __post_init__(self) -> None:
         if not 0 <= self.temperature < math.inf:
-            raise InputError(f"--temperature must be finite and at least 0, not {self.temperature}")
+            raise InputError(f"`temperature` must be finite and at least 0, not {self.temperature}")
         if self.top_k is not None and self.top_k < 1:
-            raise InputError(f"--top-k must be at least 1, not {self.top_k}")
+            raise InputError(f"`top_k` must be at least 1, not {self.top_k}")
         if self.top_p is not None and not 0 < self.top_p <= 1:
-            raise InputError(f"--top-p must be above 0 and at most 1, not {self.top_p}")
+            raise InputError(f"`top_p` must be above 0 and at most 1, not {self.top_p}")
 
     def noise(self, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """The largest of logit + temperature·Gumbel noise is a draw from the tempered softmax.
@@ -37,18 +37,20 @@ class Sampler:
         Nothing is divided or exponentiated, so no temperature can overflow.
         """
         while True:
+            # Minus the log of an exponential draw is Gumbel noise. Many rows at once are cheaper.
             exponential = rng.standard_exponential((1 + 4096 // size, size))
             yield from np.log(exponential + 1e-300) * -self.temperature
 
     def choose(self, logits: np.ndarray, noise: np.ndarray) -> int:
-        if not (self.temperature and (self.top_k or self.top_p)):
+        if self.temperature == 0 or (self.top_k is None and self.top_p is None):
             return int((logits + noise).argmax())
-        ranked = np.sort(logits)[::-1][: self.top_k]  # ten times faster than sorting the tokens
+        # Sorting the logits to find a threshold is ten times faster than ranking the tokens.
+        ranked = np.sort(logits)[::-1][: self.top_k]
         if self.top_p:
             gaps = (ranked - ranked[0]).astype(np.float64)
             mass = np.exp(gaps / max(self.temperature, 1e-30)).cumsum()
             ranked = ranked[: mass.searchsorted(self.top_p * mass[-1]) + 1]
-        (allowed,) = (~(logits < ranked[-1])).nonzero()
+        (allowed,) = (~(logits < ranked[-1])).nonzero()  # unlike >=, this leaves some if one is NaN
         if len(allowed) > len(ranked):  # a tie for the last place goes to the first token
             allowed = allowed[np.argsort(-logits[allowed], kind="stable")[: len(ranked)]]
         return int(allowed[(logits + noise)[allowed].argmax()])

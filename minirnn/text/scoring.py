@@ -63,14 +63,15 @@ def losses(model: CharRNN, passages: Passages) -> np.ndarray:
     """The loss of every prediction, passage after passage. Each passage starts from zero state."""
     result = np.empty(passages.predictions, model.output.W.w.dtype)
     places = np.cumsum(passages.lengths) - passages.lengths
-    tokens = max(1, min(TOKENS, 2**24 // model.vocab_size))  # the logits must fit too
+    tokens = max(1, min(TOKENS, 2**24 // model.vocab_size))  # fewer if the logits are many
     waiting = np.argsort(passages.lengths, kind="stable")[::-1]
     while len(waiting):
         # Passages of about one length go together, so that little of the work is padding.
         longest = int(passages.lengths[waiting[0]])
         lanes = waiting[: max(min(LANES, tokens), tokens // longest)]
         lanes = lanes[2 * passages.lengths[lanes] >= longest]
-        waiting, group = waiting[len(lanes) :], passages[lanes]
+        waiting = waiting[len(lanes) :]
+        group = passages[lanes]
         state, seq = None, tokens // len(lanes)
         for done in range(0, longest, seq):
             inputs, targets, mask = group.window(done, seq)
@@ -90,5 +91,6 @@ def validation_loss(model: CharRNN, passages: Passages) -> float:
     starts = np.maximum(cuts[:-1] - RUN_UP, 0)
     parts = Passages(passages.ids, passages.starts[0] + starts, cuts[1:] - starts)
     each = np.split(losses(model, parts), np.cumsum(parts.lengths)[:-1])
+    # The run-up belongs to the lane before, so it is not counted again.
     own = [part[-length:] for part, length in zip(each, np.diff(cuts), strict=True)]
     return float(sum(part.sum(dtype=np.float64) for part in own) / total)

@@ -1,8 +1,7 @@
 """Text as it is shown to a user."""
 
-_ESCAPES = {
-    code: f"\\x{code:02x}" for code in [*range(32), *range(127, 160)] if chr(code) not in "\n\t"
-}
+_CONTROL_CODES = [*range(32), *range(127, 160)]
+_ESCAPES = {code: f"\\x{code:02x}" for code in _CONTROL_CODES if chr(code) not in "\n\t"}
 
 
 def printable(text: str) -> str:
@@ -11,4 +10,4 @@ def printable(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -23,7 +23,8 @@ class Vocabulary:
         if not self.chars or len(set(self.chars)) < len(self.chars):
             raise ValueError("a vocabulary needs at least one character, and each only once")
         self.dtype = np.min_scalar_type(len(self.chars) - 1)  # mostly one byte a character
-        self._ids = np.full(self.points.max() + 2, -1, np.int32)  # the last entry is "all others"
+        # The id of each code point, or -1. The last entry stands for all the higher code points.
+        self._ids = np.full(self.points.max() + 2, -1, np.int32)
         self._ids[self.points] = np.arange(len(self.chars))
         # A recurrentjs model knows an emoji as JavaScript does: as two UTF-16 halves.
         self._halves = any("\ud800" <= char <= "\udfff" for char in self.chars)
@@ -45,11 +46,17 @@ class Vocabulary:
         if self._halves:
             points = np.frombuffer(text.encode("utf-16-le", "surrogatepass"), "<u2")
         ids = self._ids.take(points, mode="clip")
-        if (unknown := ids < 0).any():
+        unknown = ids < 0
+        if unknown.any():
             if not skip_unknown:
                 raise UnknownCharacters([chr(point) for point in np.unique(points[unknown])])
             ids = ids[~unknown]
         return ids.astype(self.dtype)
+
+    def only_known(self, text: str) -> str:
+        """The text without the characters that are not in the vocabulary."""
+        known = {char for char in set(text) if self.decode(self.encode(char, True)) == char}
+        return "".join(char for char in text if char in known)
 
     def spell(self, ids: Any) -> str:
         """One character for each id."""
@@ -73,7 +80,8 @@ def encode_all(chunks: Iterable[str], known: Iterable[str] = ()) -> tuple[Vocabu
     """A text's vocabulary and ids, in one pass. `known` characters come first, the rest sorted."""
     points = [ord(char) for char in known]
     old, pieces = len(points), []
-    draft_ids = np.full(sys.maxunicode + 1, -1, np.int32)  # in order of arrival, until all are in
+    # The sorted order is not known until the end, so until then ids go by order of arrival.
+    draft_ids = np.full(sys.maxunicode + 1, -1, np.int32)
     draft_ids[points] = np.arange(old)
     for chunk in map(code_points, chunks):
         ids = draft_ids.take(chunk)

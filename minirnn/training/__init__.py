@@ -1,1 +1,1 @@
-"""A training run: its settings, its loop, and the folder that it keeps."""
+"""A training run: its settings, its step, its loop and its verdict."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from minirnn.errors import InputError
+from minirnn.formats.records import SolverName
 
 CellName = Literal["lstm", "gru", "rnn", "relu_rnn"]
-SolverName = Literal["shampoo", "adam", "rmsprop", "nag"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,24 +52,44 @@ class Config:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if hasattr(value, "item"):  # a NumPy number, which JSON would refuse
-                vars(self)[name] = value.item()
-        for name in "steps", "hidden", "layers", "embed", "batch", "seq", "eval_every":
-            self._require(name, lambda x: type(x) is int and x >= 1, "a whole number, at least 1")
-        self._require("layers", lambda x: x <= 100, "at most 100")
-        for name in "dropout", "val":
-            self._require(name, lambda x: 0 <= x < 1, "at least 0 and below 1")
-        for name in "weight_decay", "save_every":
-            self._require(name, lambda x: 0 <= x < math.inf, "finite and at least 0")
-        self._require("lr", lambda x: 0 < x < math.inf, "finite and above 0")
-        self._require("seed", lambda x: type(x) is int and x >= 0, "a whole number, at least 0")
-        for name, known in ("cell", get_args(CellName)), ("solver", get_args(SolverName)):
-            self._require(name, known.__contains__, f"one of {', '.join(known)}")
-
-    def _require(self, name: str, holds: Callable[[Any], bool], wanted: str) -> None:
-        if (value := getattr(self, name)) is not None and not holds(value):
-            raise InputError(f"{flag(name)} must be {wanted}, not {value}")
+            vars(self)[name] = check_option(name, value)
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+Limit = tuple[Callable[[Any], bool], str]  # what a value must satisfy, and how to say so
+
+
+def _one_of(names: Any) -> Limit:
+    return lambda x: x in get_args(names), f"one of {', '.join(get_args(names))}"
+
+
+SIZE: Limit = (lambda x: type(x) is int and x >= 1, "a whole number, at least 1")
+SHARE: Limit = (lambda x: 0 <= x < 1, "at least 0 and below 1")
+AMOUNT: Limit = (lambda x: 0 <= x < math.inf, "finite and at least 0")
+LIMITS: dict[str, Limit] = {
+    "steps": SIZE,
+    "cell": _one_of(CellName),
+    "hidden": SIZE,
+    "layers": (lambda x: type(x) is int and 1 <= x <= 100, "at least 1 and at most 100"),
+    "embed": SIZE,
+    "batch": SIZE,
+    "seq": SIZE,
+    "solver": _one_of(SolverName),
+    "lr": (lambda x: 0 < x < math.inf, "finite and above 0"),
+    "weight_decay": AMOUNT,
+    "dropout": SHARE,
+    "seed": (lambda x: type(x) is int and x >= 0, "a whole number, at least 0"),
+    "val": SHARE,
+    "eval_every": SIZE,
+    "save_every": AMOUNT,
+}
+
+
+def check_option(name: str, value: Any) -> Any:
+    """The value as a plain Python one, if it is within the option's limits."""
+    if hasattr(value, "item"):  # a NumPy number, which JSON would refuse
+        value = value.item()
+    if value is not None and name in LIMITS:
+        holds, wanted = LIMITS[name]
+        if not holds(value):
+            raise InputError(f"`{name}` must be {wanted}, not {value}")
+    return value

@@ -9,7 +9,11 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
+from minirnn.formats.records import Metrics
+from minirnn.text.model import TextModel
 from minirnn.text.terminal import counted, printable
+from minirnn.training.config import Config
+from minirnn.training.recipe import wanted_batch
 from minirnn.training.trainer import Trainer
 
 
@@ -23,23 +27,48 @@ class Display:
     def quote(self, text: str) -> None:
         self.say(re.sub("(?m)^", "    ", text.strip("\n")), "dim")
 
+    def explain_changes(self, trainer: Trainer, config: Config, base: TextModel | None) -> None:
+        """Say where a new run is not what its options would lead one to expect."""
+        corpus, recipe = trainer.corpus, trainer.recipe
+        if base and base.lines and not corpus.lines:
+            self.say("The model read single lines, and now learns a stream.")
+        if corpus.not_held_out:
+            amount = counted(corpus.not_held_out, "line" if corpus.lines else "character")
+            self.say(f"Not holding out {amount} that the model has already trained on.")
+        batch, seq = wanted_batch(config)
+        if recipe.batch < batch or (recipe.seq < seq and not corpus.lines):
+            shapes = f"from {batch} x {seq} to {recipe.batch} x {recipe.seq}"
+            self.say(f"The text is short, so the batch shrinks {shapes}.")
+
     def introduce(self, trainer: Trainer, path: Path) -> None:
         """Say what was chosen."""
         corpus, recipe, network = trainer.corpus, trainer.recipe, trainer.network
-        unit = "line" if corpus.lines else "character"
-        count = len(corpus.val) if corpus.lines else corpus.val.predictions
-        total = len(corpus.train) + count if corpus.lines else corpus.size
+        if corpus.lines:
+            held_out = len(corpus.val)
+            total = counted(len(corpus.train) + held_out, "line")
+        else:
+            held_out = corpus.val.predictions
+            total = counted(corpus.size, "character")
         params = sum(p.w.size for p in network.params().values())
         self.say(
-            f"Text    {counted(total, unit)}, {count:,} held out; "
+            f"Text    {total}, {held_out:,} held out; "
             f"{counted(len(corpus.vocabulary), 'symbol')}\n"
             f"Model   {network.cell.name} {' + '.join(map(str, recipe.hidden))}, embedding "
             f"{recipe.embed}, dropout {recipe.dropout:g}; {params:,} parameters\n"
-            f"Solver  {recipe.solver}, lr {recipe.lr:.3g}, weight decay "
-            f"{recipe.solver_options['weight_decay']:.3g}; {counted(recipe.steps, 'step')} of "
+            f"Solver  {recipe.solver}, lr {recipe.solver_options.lr:.3g}, weight decay "
+            f"{recipe.solver_options.weight_decay:.3g}; {counted(recipe.steps, 'step')} of "
             f"{recipe.batch} x {recipe.seq}\n"
             f"Run     {path}"
         )
+
+    def evaluation(self, record: Metrics, steps: int, speed: float) -> None:
+        parts = [f"step {record['step']}/{steps}"]
+        if "train_loss" in record:
+            parts.append(f"train {record['train_loss']:.4f}")
+        if "val_loss" in record:
+            parts.append(f"val {record['val_loss']:.4f}")
+        parts.append(f"{speed:,.0f} chars/s")
+        self.say("  ".join(parts), "bold")
 
     @contextmanager
     def bar(self, step: int, steps: int) -> Iterator[None]:

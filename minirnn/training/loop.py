@@ -8,17 +8,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
 from minirnn.errors import InputError, Interrupted
+from minirnn.formats.checkpoint import save_checkpoint
+from minirnn.formats.folder import Best, RunFolder
+from minirnn.formats.records import Metrics
 from minirnn.solvers.base import Stats
 from minirnn.text.scoring import validation_loss
-from minirnn.training.checkpoint import load_checkpoint, save_checkpoint
 from minirnn.training.display import Display
-from minirnn.training.files import check_numbers, damage_reported
-from minirnn.training.folder import RunFolder
 from minirnn.training.trainer import Trainer
 
 LOG_EVERY = 10  # steps
@@ -31,17 +30,11 @@ class Diverged(InputError):
 
 class Loop:
     def __init__(
-        self, trainer: Trainer, folder: RunFolder, display: Display, files: list[str] | None
+        self, trainer: Trainer, folder: RunFolder, display: Display, best: Best | None = None
     ) -> None:
-        self.trainer, self.folder, self.display, self.files = trainer, folder, display, files
+        self.trainer, self.folder, self.display, self.best = trainer, folder, display, best
         self.progress, self.recipe = trainer.progress, trainer.recipe
         self.saved_step, self.saved_at = self.progress.step, time.monotonic()
-        self.best_loss, self.best_step = math.inf, 0
-        if folder.best.exists():  # it may be newer than the last, if a crash came between the two
-            best = load_checkpoint(folder.best, trainer.network.cell).training
-            with damage_reported(folder.best):
-                self.best_loss, self.best_step = best["val_loss"], best["progress"]["step"]
-                check_numbers(self.best_loss, self.best_step)
 
     def run(self) -> None:
         progress, recipe = self.progress, self.recipe
@@ -57,7 +50,8 @@ class Loop:
             except FloatingPointError as error:
                 raise Diverged(
                     f"training diverged at step {progress.step}: {error}. {self.folder.path} keeps "
-                    f"step {self.saved_step}; train again with an --lr below {recipe.lr:g}"
+                    f"step {self.saved_step}; train again with `lr` below "
+                    f"{recipe.solver_options.lr:g}"
                 ) from error
         if caught:
             raise Interrupted(self.folder.path, self.saved_step, caught[0])
@@ -73,57 +67,63 @@ class Loop:
 
         stats, skipped = self.trainer.settle()
         if skipped:
-            steps = "s" * (len(skipped) > 1) + " " + ", ".join(map(str, skipped))
-            self.display.say(f"Skipped step{steps}: the loss or the gradient was not finite.")
-        if (in_a_row := self.progress.skipped_in_a_row) >= (2 if last else PATIENCE):
+            noun = "step" if len(skipped) == 1 else "steps"
+            numbers = ", ".join(map(str, skipped))
+            self.display.say(f"Skipped {noun} {numbers}: the loss or the gradient was not finite.")
+        in_a_row = self.progress.skipped_in_a_row
+        if in_a_row >= (2 if last else PATIENCE):
             raise FloatingPointError(f"{in_a_row} steps in a row were not finite")
         trusted = last or not in_a_row  # the weights are suspect until a step succeeds
         if log:
             self._log(stats, evaluate and trusted)
-        if trusted and (last or step % (LOG_EVERY * max(5, recipe.steps // 80)) == 0):
+        sample_every = LOG_EVERY * max(5, recipe.steps // 80)  # about eight times in a run
+        if trusted and (last or step % sample_every == 0):
             with np.errstate(all="ignore"):
-                self._sample()  # about eight times in a run
+                self._sample()
         if save and trusted:
             self.save()
 
     def _log(self, stats: Stats, evaluate: bool) -> None:
         progress, losses = self.progress, self.progress.recent_losses
-        record: dict[str, Any] = {"step": progress.step, "seconds": round(progress.seconds, 3)}
+        record: Metrics = {"step": progress.step, "seconds": round(progress.seconds, 3)}
         if losses:
             record["train_loss"] = fmean(losses)
-            self.display.advance(progress.step, fmean(losses), progress.speed)
+            self.display.advance(progress.step, record["train_loss"], progress.speed)
             losses.clear()
         if not stats.skipped:
-            record |= {"lr": stats.lr, "grad_norm": stats.grad_norm}
+            record["lr"] = stats.lr
+            record["grad_norm"] = stats.grad_norm
             record["ratio_clipped"] = stats.ratio_clipped
         if evaluate:
-            with np.errstate(all="ignore"):
-                self._evaluate(record)
-        self.folder.log(self.folder.metrics, record)
+            if self.trainer.corpus.val:
+                record["val_loss"] = self._evaluate()
+            self.display.evaluation(record, self.recipe.steps, progress.speed)
+        self.folder.log_metrics(record)
 
-    def _evaluate(self, record: dict[str, Any]) -> None:
-        model, val, step = self.trainer.model, self.trainer.corpus.val, self.progress.step
-        if len(val):
-            loss = record["val_loss"] = validation_loss(model.network, val)
-            if not math.isfinite(loss):
-                raise FloatingPointError("the validation loss is not finite")
-            if loss < self.best_loss:
-                self.best_loss, self.best_step = loss, step
-                checkpoint = self.trainer.checkpoint(files=self.files, val_loss=loss)
-                save_checkpoint(self.folder.best, checkpoint)
-        losses = [f"{key[:-5]} {record[key]:.4f}" for key in record if key.endswith("_loss")]
-        head = f"step {step}/{self.recipe.steps}"
-        self.display.say("  ".join([head, *losses, f"{self.progress.speed:,.0f} chars/s"]), "bold")
+    def _evaluate(self) -> float:
+        """The validation loss. If it is the lowest so far, the best checkpoint is saved."""
+        with np.errstate(all="ignore"):
+            loss = validation_loss(self.trainer.network, self.trainer.corpus.val)
+        if not math.isfinite(loss):
+            raise FloatingPointError("the validation loss is not finite")
+        if self.best is None or loss < self.best.loss:
+            self.best = Best(loss, self.progress.step)
+            save_checkpoint(self.folder.best, self.trainer.checkpoint(val_loss=loss))
+        return loss
 
     def _sample(self) -> None:
         model, step = self.trainer.model, self.progress.step
-        count, length = (4, 80) if model.lines else (1, 400 if step == self.recipe.steps else 150)
+        if model.lines:
+            count, length = 4, 80
+        else:
+            count = 1
+            length = 400 if step == self.recipe.steps else 150
         sample = "\n".join(model.samples(count, "", length, temperature=0.8, seed=step))
         self.display.quote(sample)
-        self.folder.log(self.folder.samples, {"step": step, "text": sample})
+        self.folder.log_sample({"step": step, "text": sample})
 
     def save(self) -> None:
-        save_checkpoint(self.folder.last, self.trainer.checkpoint(files=self.files))
+        save_checkpoint(self.folder.last, self.trainer.checkpoint())
         self.saved_step, self.saved_at = self.progress.step, time.monotonic()
 
 

@@ -1,45 +1,35 @@
 """All that changes during a run, and the step that changes it."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
 from minirnn.backend import Array, to_numpy, xp
 from minirnn.engine import Graph, Mat
+from minirnn.formats.checkpoint import Arrays, Checkpoint, group, grouped
+from minirnn.formats.records import Progress, RandomState, Recipe, Training, damaged
 from minirnn.layers import State
 from minirnn.solvers.base import SKIPPED, Stats
 from minirnn.text.batches import LineBatches, StreamBatches
 from minirnn.text.corpus import Corpus
 from minirnn.text.model import TextModel
-from minirnn.training.checkpoint import Checkpoint
-from minirnn.training.files import check_numbers
-from minirnn.training.recipe import Recipe
-
-
-@dataclass
-class Progress:
-    step: int = 0
-    seconds: float = 0.0  # spent in the loop, over all sittings
-    characters: int = 0  # trained on
-    recent_losses: list[float] = field(default_factory=list)  # since the last line of metrics
-    skipped_in_a_row: int = 0
-
-    @property
-    def speed(self) -> float:
-        """Characters a second."""
-        return self.characters / max(self.seconds, 1e-3)
+from minirnn.training.recipe import make_solver
 
 
 class Trainer:
-    def __init__(self, model: TextModel, corpus: Corpus, recipe: Recipe) -> None:
-        self.model, self.corpus, self.recipe = model, corpus, recipe
+    """`files` are where the text came from, for the checkpoints to record."""
+
+    def __init__(
+        self, model: TextModel, corpus: Corpus, recipe: Recipe, files: list[str] | None
+    ) -> None:
+        self.model, self.corpus, self.recipe, self.files = model, corpus, recipe, files
         self.network = model.network
         self.network.dropout = recipe.dropout
-        self.solver = recipe.make_solver(self.network.params())
+        self.solver = make_solver(recipe, self.network.params())
         self.solver.warned.add(SKIPPED)  # the loop says so, with the step
         self.batches = (
-            LineBatches(corpus.train, recipe.batch, recipe.seq, recipe.seed)
+            LineBatches(corpus.train, recipe.batch, recipe.seq, recipe.seed or 0)
             if corpus.lines
             else StreamBatches(corpus.train.ids, recipe.batch, recipe.seq)
         )
@@ -71,7 +61,10 @@ class Trainer:
         self._unsettled.append((self.progress.step, loss.w, stats))
 
     def settle(self) -> tuple[Stats, list[int]]:
-        """Read the results of the steps since the last call: the last's, and which were skipped."""
+        """Catch up on the steps since the last call.
+
+        Returns the latest step's statistics, and the numbers of the steps that were skipped.
+        """
         progress, skipped = self.progress, []
         for step, loss, stats in self._unsettled:
             if stats.skipped:
@@ -91,32 +84,45 @@ class Trainer:
             for name, mat in zip(names, layer, strict=True)
         }
 
-    def checkpoint(self, **notes: Any) -> Checkpoint:
-        training = {
-            "recipe": asdict(self.recipe),
-            "progress": asdict(self.progress),
-            "random": self.network.rng.bit_generator.state,
-            "digest": self.corpus.digest,
-            **notes,
-        }
-        groups = {
-            "solver": self.solver.state_dict(),
-            "data": self.batches.position,
-            "state": {name: to_numpy(mat.w) for name, mat in self._carried().items()},
-        }
-        arrays = {f"{group}/{name}": x for group in groups for name, x in groups[group].items()}
-        return Checkpoint(self.model, training, arrays)
+    def _arrays(self) -> Arrays:
+        carried = {name: to_numpy(mat.w) for name, mat in self._carried().items()}
+        return (
+            grouped("solver", self.solver.state_dict())
+            | grouped("data", self.batches.position)
+            | grouped("state", carried)
+        )
 
-    def restore(self, checkpoint: Checkpoint) -> None:
+    def checkpoint(self, val_loss: float | None = None) -> Checkpoint:
+        corpus, random = self.corpus, cast(RandomState, self.network.rng.bit_generator.state)
+        training = Training(self.recipe, self.progress, random, corpus.digest, self.files, val_loss)
+        return Checkpoint(
+            self.model, training, self._arrays(), corpus.trained_before, corpus.trained_after
+        )
+
+    def restore(self, training: Training, arrays: Arrays, path: Path) -> None:
         """The reverse of `checkpoint`, for a trainer made from that checkpoint's model."""
-        progress = self.progress = Progress(**checkpoint.training["progress"])
-        check_numbers(progress.seconds, progress.characters, progress.skipped_in_a_row)
-        progress.recent_losses = [*progress.recent_losses]
-        check_numbers(*progress.recent_losses)
-        self.network.rng.bit_generator.state = checkpoint.training["random"]
-        self.solver.load_state_dict(checkpoint.group("solver"))
-        if type(progress.step) is not int or progress.step != self.solver.t:
-            raise ValueError("the run and its solver are at different steps")
-        self.batches.restore(checkpoint.group("data"))
+        self._check_fit(training, arrays, path)
+        self.progress = training.progress
+        self.network.rng.bit_generator.state = cast(Any, training.random)
+        self.solver.load_state_dict(group(arrays, "solver"))
+        self.batches.position = group(arrays, "data")
         for name, mat in self._carried().items():
-            mat.w[...] = xp.asarray(checkpoint.arrays[f"state/{name}"])
+            mat.w[...] = xp.asarray(arrays[f"state/{name}"])
+
+    def _check_fit(self, training: Training, arrays: Arrays, path: Path) -> None:
+        """A checkpoint of version 1 has no checksum, so anything in it may be wrong."""
+        wanted = {name: (x.shape, x.dtype) for name, x in self._arrays().items()}
+        found = {name: (x.shape, x.dtype) for name, x in arrays.items()}
+        for name in sorted(wanted.keys() | found.keys()):
+            if wanted.get(name) != found.get(name):
+                raise damaged(path, f"{name} does not fit the run")
+        if training.progress.step != arrays["solver/t"]:
+            raise damaged(path, "the run and its solver are at different steps")
+        position = group(arrays, "data")
+        if any(counts.min() < 0 for counts in position.values()):
+            raise damaged(path, "its place in the text is negative")
+        if self.corpus.lines and position["line"].max() >= len(self.corpus.train):
+            raise damaged(path, "a lane is past the last line")
+        numbers = training.random["state"]
+        if max(numbers["state"], numbers["inc"]) >= 2**128:
+            raise damaged(path, "the state of its random numbers is out of range")

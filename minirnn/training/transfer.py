@@ -1,8 +1,16 @@
-"""Start a new network from a trained one, which may have known fewer characters."""
+"""Start a run from a trained model: take its weights, and remember what it has trained on."""
+
+import numpy as np
 
 from minirnn.charrnn import CharRNN
 from minirnn.errors import InputError
+from minirnn.formats.checkpoint import Checkpoint
+from minirnn.formats.records import Recipe
+from minirnn.text.corpus import Corpus
+from minirnn.text.model import TextModel
+from minirnn.text.overlap import Trained
 from minirnn.training.config import Config
+from minirnn.training.source import Settled
 
 
 def check_same_shape(old: CharRNN, config: Config) -> None:
@@ -13,10 +21,11 @@ def check_same_shape(old: CharRNN, config: Config) -> None:
         "embed": {old.embed},
     }
     for name, values in has.items():
-        if (wanted := getattr(config, name)) is not None and {wanted} != values:
+        wanted = getattr(config, name)
+        if wanted is not None and {wanted} != values:
             actual = " and ".join(map(str, values))
             raise InputError(
-                f"--{name} {wanted} does not fit --init-from, whose model has {actual}"
+                f"`{name}` {wanted} does not fit `init_from`, whose model has {actual}"
             )
 
 
@@ -28,4 +37,47 @@ def copy_weights(old: CharRNN, new: CharRNN) -> None:
     new.output.W.w[...] = old.output.W.w[:, rarest, None]
     new.output.b.w[...] = old.output.b.w[rarest]
     for name, p in old.params().items():
-        params[name].w[tuple(slice(size) for size in p.shape)] = p.w
+        old_part = tuple(slice(size) for size in p.shape)
+        params[name].w[old_part] = p.w
+
+
+def split_seed(base: Checkpoint) -> int | None:
+    """The seed that chose the lines that a model has not trained on, if one did."""
+    if base.training is None or not base.model.lines:
+        return None
+    return base.training.recipe.split_seed
+
+
+def trained_by(base: Checkpoint, source: Settled, encoding: str) -> Trained | None:
+    """What the model has trained on, as far as that is known. `source` is the new text."""
+    if base.trained_after:
+        return base.trained_after
+    # Version 1 does not record it. But the new text may be the old one, and lines left hashes.
+    if base.training:
+        corpus = corpus_as_in(base, base.training.recipe, source, encoding)
+        if corpus.digest == base.training.digest:
+            return corpus.trained_after
+    if base.model.line_prints is not None:
+        return Trained(base.model.line_prints)
+    return None
+
+
+def corpus_as_in(checkpoint: Checkpoint, recipe: Recipe, source: Settled, encoding: str) -> Corpus:
+    """A text, encoded and split in the way of the checkpoint's run."""
+    return Corpus(
+        source,
+        lines=checkpoint.model.lines,
+        val=recipe.val,
+        seed=recipe.split_seed,
+        encoding=encoding,
+        known=checkpoint.model.vocabulary.chars,
+        trained_before=checkpoint.trained_before,
+        keep_blank_lines=recipe.keep_blank_lines,
+    )
+
+
+def all_line_prints(corpus: Corpus, old: TextModel | None) -> np.ndarray:
+    """A line from an earlier run's text is a copy too."""
+    if old is None or old.line_prints is None:
+        return corpus.line_prints
+    return np.union1d(corpus.line_prints, old.line_prints)

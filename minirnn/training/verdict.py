@@ -35,15 +35,15 @@ class Run:
         uniform = f"Uniform guessing scores {guessing:.3f}"
         if self.val_loss is None or self.ngram is None:
             return f"Is this loss good? With no text held out, there is no telling. {uniform}."
-        part = f", counted on {MOST_COUNTED:,} characters at most" * self.ngram.partial
-        answer = (
-            "beats both" if self.val_loss < min(self.ngram.loss, guessing) else "is not the best"
-        )
+        ngram = f"n = {self.ngram.order}"
+        if self.ngram.partial:
+            ngram += f", counted on {MOST_COUNTED:,} characters at most"
+        is_best = self.val_loss < min(self.ngram.loss, guessing)
+        answer = "beats both" if is_best else "is not the best"
         return (
             f"Is this loss good? The validation loss is {self.val_loss:.4f} nats a character "
             f"({self.val_loss / math.log(2):.3f} bits), at step {self.step}.\n  {uniform}, and "
-            f"the best n-gram (n = {self.ngram.order}{part}) {self.ngram.loss:.3f}: "
-            f"the model {answer}."
+            f"the best n-gram ({ngram}) {self.ngram.loss:.3f}: the model {answer}."
         )
 
     def _is_it_copying(self) -> str:
@@ -51,6 +51,8 @@ class Run:
         answer = f"Is it copying? {share:.1%} of sampled text is in the training text, as {unit}."
         if held_out is not None:
             answer += f"\n  So is {held_out:.1%} of held-out text, which cannot have been copied."
-        shown = repr(longest[:100]) + "..." * (len(longest) > 100)
-        size = counted(len(longest), "character")
-        return answer + f"\n  The longest has {size}: {shown}" * bool(longest)
+        if longest:
+            answer += f"\n  The longest has {counted(len(longest), 'character')}: {longest[:100]!r}"
+        if len(longest) > 100:
+            answer += "..."
+        return answer

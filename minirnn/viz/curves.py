@@ -1,5 +1,6 @@
 """Plot what runs have logged."""
 
+import io
 import os
 from collections.abc import Sequence
 from itertools import cycle
@@ -11,7 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from minirnn.errors import InputError
-from minirnn.training.folder import RunFolder
+from minirnn.formats.atomic import write_atomically
+from minirnn.formats.folder import RunFolder
 from minirnn.viz.style import COLOURS, drawable, new_axes
 
 Runs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -34,33 +36,34 @@ def plot(
     if x not in ("step", "seconds") or y not in TITLES:
         raise InputError(f"x must be step or seconds, and y one of {', '.join(TITLES)}")
     if not 0 <= smooth < 1:
-        raise InputError(f"--smooth must be at least 0 and below 1, not {smooth}")
+        raise InputError(f"`smooth` must be at least 0 and below 1, not {smooth}")
     folders = list(map(RunFolder, [runs] if isinstance(runs, str | os.PathLike) else runs))
-    names = [folder.path.resolve().name for folder in folders]
-    if len(set(names)) < len(names):
-        names = [str(folder.path) for folder in folders]
-    names = [name if drawable(name) else f"run {i}" for i, name in enumerate(names, 1)]
     axes = axes or new_axes()
     legend, baselines = [], {}
-    for folder, name, colour in zip(folders, names, cycle(COLOURS)):
+    for folder, name, colour in zip(folders, _names(folders), cycle(COLOURS)):
         folder.check_saved()
-        if not (records := folder.read_metrics()):
+        records = folder.read_metrics()
+        if not records:
             raise InputError(f"{folder.path} has logged no steps yet")
         if y != "loss":
-            legend += [(name, *axes.plot(*_series(records, x, y), color=colour))]
+            (line,) = axes.plot(*_series(records, x, y), color=colour)
+            legend.append((name, line))
             continue
         at, losses = _series(records, x, "train_loss")
         (line,) = axes.plot(at, _smoothed(losses, smooth), color=colour, linewidth=1, alpha=0.7)
-        legend += [(f"{name}, training", line)]
-        if (held_out := _series(records, x, "val_loss"))[0]:
-            legend += [(f"{name}, validation", *axes.plot(*held_out, "o--", color=colour, ms=4))]
-        if ngram := folder.read_notes().get("ngram"):
-            baselines[ngram["loss"]] = f"{ngram['order']}-gram baseline", name, colour
+        legend.append((f"{name}, training", line))
+        at, losses = _series(records, x, "val_loss")
+        if losses:
+            (line,) = axes.plot(at, losses, "o--", color=colour, markersize=4)
+            legend.append((f"{name}, validation", line))
+        notes = folder.read_notes()
+        if notes and notes.ngram:  # runs on the same text share one baseline
+            baselines[notes.ngram.loss] = f"{notes.ngram.order}-gram baseline", name, colour
 
     for loss, (label, name, colour) in baselines.items():
         alone = len(baselines) == 1
         line = axes.axhline(loss, linestyle=":", color="0.3" if alone else colour)
-        legend += [(label if alone else f"{name}, {label}", line)]
+        legend.append((label if alone else f"{name}, {label}", line))
     if y == "loss" or len(folders) > 1:
         labels, lines = zip(*legend, strict=True)
         for text in axes.legend(lines, labels, loc="best").get_texts():
@@ -70,7 +73,14 @@ def plot(
     return axes
 
 
-def _series(records: list[dict[str, Any]], x: str, y: str) -> tuple[list[float], list[float]]:
+def _names(folders: list[RunFolder]) -> list[str]:
+    names = [folder.path.resolve().name for folder in folders]
+    if len(set(names)) < len(names):
+        names = [str(folder.path) for folder in folders]
+    return [name if drawable(name) else f"run {i}" for i, name in enumerate(names, 1)]
+
+
+def _series(records: list[Any], x: str, y: str) -> tuple[list[float], list[float]]:
     having = [record for record in records if y in record]
     return [record[x] for record in having], [record[y] for record in having]
 
@@ -97,6 +107,10 @@ def loss_figure(runs: Runs, also: Sequence[str] = (), **options: Any) -> Figure:
 
 def save_plot(runs: Runs, out: str | os.PathLike[str], **options: Any) -> None:
     """Write `loss_figure` to a PNG or SVG file."""
-    if Path(out).suffix.lower() not in (".png", ".svg"):
+    path = Path(out)
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in ("png", "svg"):
         raise InputError(f"{out}: the file's name must end in .png or .svg")
-    loss_figure(runs, **options).savefig(out)
+    picture = io.BytesIO()
+    loss_figure(runs, **options).savefig(picture, format=kind)
+    write_atomically(path, picture.getvalue())

@@ -5,24 +5,25 @@ import io
 import math
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
 from minirnn.cells import Cell
 from minirnn.errors import InputError
+from minirnn.formats.atomic import write_atomically
+from minirnn.formats.folder import RunFolder
+from minirnn.formats.records import damaged
+from minirnn.formats.storing import load
 from minirnn.text.model import TextModel
 from minirnn.text.terminal import printable
-from minirnn.training.files import damage_reported, write_atomically
-from minirnn.training.folder import RunFolder
-from minirnn.training.storing import load
 from minirnn.viz.curves import loss_figure
 from minirnn.viz.probe import Probe, probe
 from minirnn.viz.signals import SIGNALS
 
 TEMPERATURES = 0.3, 0.7, 1.0, 1.3
-MOST_UNITS = 600  # each takes a byte for each character
+MOST_UNITS = 600  # each adds a byte to the page for every character of the excerpt
 GUESSES = 5
 
 
@@ -35,34 +36,36 @@ def report(
     path = folder.path / "report.html" if out is None else Path(out)
     if path.suffix.lower() != ".html":
         raise InputError(f"{path}: the page's name must end in .html")
-    loss_figure(run).savefig(curves := io.BytesIO())
+    curves = io.BytesIO()
+    loss_figure(run).savefig(curves, format="png")
     model, notes = load(run, cell), folder.read_notes()
-    count, length = (8, 100) if model.lines else (1, 400)
+    if notes is None:
+        raise InputError(f"{folder.notes} is missing: resume the run, which writes it again")
+    excerpt = model.vocabulary.only_known(notes.excerpt)
+    if len(excerpt) < 2:
+        raise damaged(folder.notes, "its excerpt is not from the model's text")
+    evaluations = [record for record in folder.read_metrics() if "val_loss" in record]
+
     templates = jinja2.Environment(loader=jinja2.PackageLoader("minirnn.viz", ""), autoescape=True)
     templates.filters["printable"] = printable
-    with damage_reported(folder.notes):
-        page = templates.get_template("report.html").render(
-            name=folder.path.resolve().name,
-            model=repr(model.network),
-            notes=notes,
-            uniform=math.log(len(model.vocabulary)),
-            best=min(
-                (r for r in folder.read_metrics() if "val_loss" in r),
-                key=lambda r: r["val_loss"],
-                default=None,
-            ),
-            curves=base64.b64encode(curves.getvalue()).decode(),
-            progress=folder.read_samples(),
-            temperatures={
-                temperature: "\n".join(
-                    model.samples(count, "", length, temperature=temperature, seed=0)
-                )
-                for temperature in TEMPERATURES
-            },
-            reading=_reading(model, probe(model, notes["excerpt"])),
-        )
+    page = templates.get_template("report.html").render(
+        name=folder.path.resolve().name,
+        model=repr(model.network),
+        notes=notes,
+        uniform=math.log(len(model.vocabulary)),
+        best=min(evaluations, key=lambda record: record["val_loss"], default=None),
+        curves=base64.b64encode(curves.getvalue()).decode(),
+        progress=folder.read_samples(),
+        temperatures={temperature: _sample(model, temperature) for temperature in TEMPERATURES},
+        reading=_reading(model, probe(model, excerpt)),
+    )
     write_atomically(path, page.encode("utf-8", "replace"))
     return path
+
+
+def _sample(model: TextModel, temperature: float) -> str:
+    count, length = (8, 100) if model.lines else (1, 400)
+    return "\n".join(model.samples(count, "", length, temperature=temperature, seed=0))
 
 
 def _reading(model: TextModel, seen: Probe) -> dict[str, Any]:
@@ -80,30 +83,46 @@ def _reading(model: TextModel, seen: Probe) -> dict[str, Any]:
     }
 
 
-def _units(seen: Probe, states: tuple[str, ...]) -> list[dict[str, Any]]:
-    """First the unit that follows each signal best, if one does; then the rest, closest first."""
-    signals = {title: signal(seen.text) for title, signal in SIGNALS.items()}
-    found = []
-    for layer in range(len(seen.values)):
-        for name in states:
-            table = np.array([seen.correlations(x, layer, name) for x in signals.values()])
-            for number, best in enumerate(abs(table).argmax(0)):
-                found.append((list(signals)[best], table[best, number], layer, name, number))
-    found.sort(key=lambda unit: -abs(unit[1]))
-    firsts = {unit[0]: unit for unit in reversed(found) if abs(unit[1]) > 0.5}.values()
-    found.sort(key=lambda unit: unit not in firsts)
+class _Match(NamedTuple):
+    """A unit, and the signal that it follows most closely."""
 
+    signal: str
+    correlation: float
+    layer: int
+    state: str
+    number: int
+
+
+def _matches(seen: Probe, states: tuple[str, ...]) -> list[_Match]:
+    """First the unit that follows each signal best, if one does; then the rest, closest first."""
+    titles = list(SIGNALS)
+    signals = [signal(seen.text) for signal in SIGNALS.values()]
+    matches = []
+    for layer in range(len(seen.values)):
+        for state in states:
+            table = np.array([seen.correlations(signal, layer, state) for signal in signals])
+            for number, best in enumerate(abs(table).argmax(0)):
+                matches.append(_Match(titles[best], table[best, number], layer, state, number))
+    matches.sort(key=lambda match: -abs(match.correlation))
+
+    leaders: dict[str, _Match] = {}
+    for match in matches:
+        if abs(match.correlation) > 0.5:
+            leaders.setdefault(match.signal, match)
+    return [*leaders.values(), *(match for match in matches if match not in leaders.values())]
+
+
+def _units(seen: Probe, states: tuple[str, ...]) -> list[dict[str, Any]]:
     units = []
-    for title, correlation, layer, name, number in found[:MOST_UNITS]:
-        values = seen.values[layer][name][:, number]
+    for signal, correlation, layer, state, number in _matches(seen, states)[:MOST_UNITS]:
+        values = seen.values[layer][state][:, number]
         largest = max(float(abs(values).max()), 1e-6)
+        as_bytes = (values / largest * 127).round().astype(np.int8).tobytes()
         units.append(
             {
-                "label": f"layer {layer}, {name}[{number}]: {title} (r = {correlation:+.2f})",
+                "label": f"layer {layer}, {state}[{number}]: {signal} (r = {correlation:+.2f})",
                 "largest": largest,
-                "values": base64.b64encode(
-                    (values / largest * 127).round().astype(np.int8).tobytes()
-                ).decode(),
+                "values": base64.b64encode(as_bytes).decode(),
             }
         )
     return units

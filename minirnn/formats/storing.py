@@ -6,11 +6,11 @@ from pathlib import Path
 
 from minirnn.cells import Cell
 from minirnn.errors import InputError
+from minirnn.formats.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from minirnn.formats.folder import RunFolder
+from minirnn.formats.recurrentjs import import_recurrentjs
 from minirnn.fuse.trace import trace_cell
 from minirnn.text.model import TextModel
-from minirnn.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from minirnn.training.folder import RunFolder
-from minirnn.training.recurrentjs import import_recurrentjs
 
 
 def save(model: TextModel, path: str | os.PathLike[str]) -> None:
@@ -26,26 +26,34 @@ def load(run: str | os.PathLike[str] | None = None, cell: Cell | None = None) ->
 
     With no argument, the latest run in runs/. A run with a cell of your own needs that `cell`.
     """
-    path = RunFolder.latest().path if run is None else Path(run)
+    return open_checkpoint(RunFolder.latest().path if run is None else run, cell).model
+
+
+def open_checkpoint(run: str | os.PathLike[str], cell: Cell | None) -> Checkpoint:
+    """The model that `load` gives, with whatever else was stored beside it."""
+    path = Path(run)
     if not path.exists():
         raise InputError(f"{path}: no such run or file")
     if path.is_dir():
         folder = RunFolder(path)
-        if not (path := folder.best).exists():  # nothing was held out, or evaluated yet
+        if folder.best.exists():
+            path = folder.best
+        else:  # nothing was held out, or nothing has been evaluated yet
             folder.check_saved()
             path = folder.last
     elif _is_json(path):
-        return import_recurrentjs(path)
+        return Checkpoint(import_recurrentjs(path, cell))
 
-    model, folder = load_checkpoint(path, cell).model, RunFolder(path.parent)
-    if model.lines and folder.line_prints.exists():
-        model.line_prints = folder.read_line_prints()
-    return model
+    checkpoint, folder = load_checkpoint(path, cell), RunFolder(path.parent)
+    if checkpoint.model.lines and folder.line_prints.exists():
+        checkpoint.model.line_prints = folder.read_line_prints()
+    return checkpoint
 
 
 def _is_json(path: Path) -> bool:
+    if path.suffix == ".json":
+        return True
     with path.open("rb") as file:
         start = file.read(16)
-    return path.suffix == ".json" or (
-        b"\0" not in start and start.removeprefix(codecs.BOM_UTF8).lstrip()[:1] == b"{"
-    )
+    # A checkpoint's first byte may happen to be "{", but NUL bytes always follow it.
+    return b"\0" not in start and start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")

@@ -9,9 +9,9 @@ from minirnn.backend import to_numpy
 from minirnn.cells import CELLS, Cell
 from minirnn.engine import Mat
 from minirnn.errors import InputError
+from minirnn.formats.records import CELL_UNITS, CellDeclaration, ModelRecord, damaged
 
 CUSTOM = "custom:"
-UNITS = 16
 
 
 def cell_name(cell: Cell) -> str:
@@ -19,7 +19,7 @@ def cell_name(cell: Cell) -> str:
 
 
 def describe_cell(cell: Cell) -> dict[str, Any]:
-    """The keys that stand for it in a checkpoint's `model`."""
+    """The fields that stand for it in a ModelRecord."""
     if cell in CELLS.values():
         return {"cell": cell.name}
     values = _values(cell)
@@ -31,32 +31,38 @@ def describe_cell(cell: Cell) -> dict[str, Any]:
     }
 
 
-def stored_cell(model: dict[str, Any], given: Cell | None, path: Path) -> Cell:
+def stored_cell(model: ModelRecord, given: Cell | None, path: Path) -> Cell:
     """The cell that `describe_cell` described: a built-in one, or the one given if it is that."""
-    name = model["cell"]
+    name = model.cell
     if given is None:
         if name.startswith(CUSTOM):
             raise InputError(f"{path} uses the cell {name!r}: open it from Python, with cell=...")
+        if name not in CELLS:
+            raise damaged(path, f"there is no cell called {name!r}")
         return CELLS[name]
     if cell_name(given) != name:
         raise InputError(f"{path} uses the cell {name!r}, not {cell_name(given)!r}")
+
     changed = f"the cell {given.name} has changed since {path} was trained"
-    if (then := model.get("cell_declaration")) not in (None, now := _declaration(given)):
+    then, now = model.cell_declaration, _declaration(given)
+    if then is not None and then != now:
         raise InputError(f"{changed}: it had {then}, and has {now}")
-    if (values := model.get("cell_values")) and not np.allclose(values, _values(given)):
-        raise InputError(f"{changed}: put its equations back, or train a new run")
+    if model.cell_values:
+        values = _values(given)
+        if len(values) != len(model.cell_values) or not np.allclose(model.cell_values, values):
+            raise InputError(f"{changed}: put its equations back, or train a new run")
     return given
 
 
-def _declaration(cell: Cell) -> dict[str, Any]:
+def _declaration(cell: Cell) -> CellDeclaration:
     return {"gates": cell.gates, "states": [*cell.states], "recurrent_bias": cell.recurrent_bias}
 
 
 def _values(cell: Cell) -> list[list[float]]:
     """The new state, for fixed inputs. Unlike a hash of the code, it survives a change of names."""
     G = cell.gates
-    numbers = np.arange((2 * G + len(cell.states)) * UNITS)
-    inputs = [Mat(row) for row in 3 * np.sin(numbers**2).reshape(-1, 1, UNITS)]
+    numbers = np.arange((2 * G + len(cell.states)) * CELL_UNITS)
+    inputs = [Mat(row) for row in 3 * np.sin(numbers**2).reshape(-1, 1, CELL_UNITS)]
     with np.errstate(all="ignore"):
         state = cell(inputs[:G], inputs[G : 2 * G], inputs[2 * G :])
     return [np.nan_to_num(to_numpy(mat.w)).ravel().tolist() for mat in state]

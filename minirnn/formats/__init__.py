@@ -1,0 +1,1 @@
+"""What is stored on disk: checkpoints, the folder of a run, and recurrentjs files."""

@@ -1,0 +1,199 @@
+"""Checkpoint files: safetensors with JSON metadata. docs/formats.md describes them."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from minirnn.backend import to_numpy, xp
+from minirnn.cells import Cell
+from minirnn.charrnn import CharRNN
+from minirnn.errors import InputError
+from minirnn.formats.atomic import write_atomically
+from minirnn.formats.records import ModelRecord, Training, damaged, decode, encode
+from minirnn.formats.stored_cell import describe_cell, stored_cell
+from minirnn.text.model import TextModel
+from minirnn.text.overlap import Trained
+from minirnn.text.vocabulary import Vocabulary
+
+FORMAT, VERSION = "minirnn", 2
+NO_TRAINING = "{}"
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass
+class Checkpoint:
+    """A model and, if it comes from a run, all that the run needs to go on."""
+
+    model: TextModel
+    training: Training | None = None
+    arrays: Arrays = field(default_factory=dict)  # the solver's state, and the like
+    trained_before: Trained | None = None  # by earlier runs, if this one fine-tunes
+    trained_after: Trained | None = None  # by those and this one; version 1 does not say
+
+
+def group(arrays: Arrays, name: str) -> Arrays:
+    """The arrays called "name/...", by the rest of their names."""
+    start = f"{name}/"
+    return {key.removeprefix(start): x for key, x in arrays.items() if key.startswith(start)}
+
+
+def grouped(name: str, arrays: Arrays) -> Arrays:
+    """The reverse of `group`."""
+    return {f"{name}/{key}": x for key, x in arrays.items()}
+
+
+def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    """Raises FloatingPointError, and writes nothing, if any number is not finite."""
+    network = checkpoint.model.network
+    weights = {name: to_numpy(p.w) for name, p in network.params().items()}
+    arrays = grouped("model", weights) | checkpoint.arrays
+    if checkpoint.trained_before:
+        arrays |= grouped("trained_before", checkpoint.trained_before._asdict())
+    if checkpoint.trained_after:
+        arrays |= grouped("trained_after", checkpoint.trained_after._asdict())
+    arrays = {name: np.asarray(x, order="C") for name, x in arrays.items()}
+    if name := _first_not_finite(arrays):
+        raise FloatingPointError(f"{name} is not all finite real numbers")
+
+    model = ModelRecord(
+        hidden=network.widths,
+        embed=network.embed,
+        vocabulary=checkpoint.model.vocabulary.chars,
+        lines=bool(checkpoint.model.lines),
+        **describe_cell(network.cell),
+    )
+    metadata = {
+        "format": FORMAT,
+        "version": str(VERSION),
+        "model": encode(model),
+        "training": encode(checkpoint.training) if checkpoint.training else NO_TRAINING,
+    }
+    metadata["checksum"] = checksum(metadata, arrays)
+    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+
+
+def load_checkpoint(path: Path, cell: Cell | None = None) -> Checkpoint:
+    """`cell` is needed only for a model with a cell of the user's own, since no code is stored."""
+    metadata, arrays = _read(path)
+    record = decode(metadata.get("model", ""), ModelRecord, path)
+    vocabulary = vocabulary_from(record.vocabulary, path)
+    if record.lines and "\n" not in vocabulary.chars:
+        raise damaged(path, "a model of lines has no line end")
+    cell = stored_cell(record, cell, path)
+    weights = group(arrays, "model")
+    network = network_from(weights, cell, len(vocabulary), record.hidden, record.embed, path)
+    return Checkpoint(
+        model=TextModel(network, vocabulary, record.lines),
+        training=_training(metadata, path),
+        arrays={
+            name: x for name, x in arrays.items() if not name.startswith(("model/", "trained_"))
+        },
+        trained_before=_trained(group(arrays, "trained_before"), path),
+        trained_after=_trained(group(arrays, "trained_after"), path),
+    )
+
+
+def read_training(path: Path) -> Training | None:
+    """Only the record of the run. The file is checked, but no network is made."""
+    metadata, _ = _read(path)
+    return _training(metadata, path)
+
+
+def checksum(metadata: dict[str, str], arrays: Arrays) -> str:
+    """SHA-256 of everything in a checkpoint but the checksum itself."""
+    names = sorted(arrays)
+    entries = sorted(entry for entry in metadata.items() if entry[0] != "checksum")
+    layout = [(name, arrays[name].dtype.name, arrays[name].shape) for name in names]
+    digest = hashlib.sha256(json.dumps([entries, layout]).encode())
+    for name in names:
+        digest.update(arrays[name].data)
+    return digest.hexdigest()
+
+
+def vocabulary_from(chars: list[str], path: Path) -> Vocabulary:
+    if len(set(chars)) < len(chars):
+        raise damaged(path, "its vocabulary has a character twice")
+    return Vocabulary(chars)
+
+
+def network_from(
+    weights: Arrays, cell: Cell, vocab_size: int, hidden: list[int], embed: int, path: Path
+) -> CharRNN:
+    """Sizes from a file are checked against its weights before anything of those sizes is made."""
+    stored = sum(w.size for w in weights.values())
+    if CharRNN.count_params(vocab_size, hidden, embed, cell) != stored:
+        raise damaged(path, "the weights do not fit the model's sizes")
+    dtype = np.result_type("float32", *weights.values())
+    network = CharRNN(vocab_size, hidden, embed=embed, cell=cell, dtype=dtype)
+    for name, p in network.params().items():
+        if name not in weights or weights[name].shape != p.shape:
+            raise damaged(path, f"it has no {name} of shape {p.shape}")
+        p.w[...] = xp.asarray(weights[name])
+    return network
+
+
+def _read(path: Path) -> tuple[dict[str, str], Arrays]:
+    with _open(path) as file:
+        metadata = file.metadata() or {}
+        _check_format(metadata, path)
+        try:
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        except (TypeError, AttributeError) as error:  # a type that NumPy lacks, such as bfloat16
+            raise damaged(path, error) from error
+    has_checksum = metadata["version"] != "1" or "checksum" in metadata
+    if has_checksum and metadata.get("checksum") != checksum(metadata, arrays):
+        raise damaged(path, "it does not match its checksum, so use a copy or another checkpoint")
+    if name := _first_not_finite(arrays):
+        raise damaged(path, f"{name} is not all finite real numbers")
+    return metadata, arrays
+
+
+def _open(path: Path) -> Any:
+    with path.open("rb") as raw:
+        start = raw.read(10)
+    try:
+        return safetensors.safe_open(path, "numpy")
+    except safetensors.SafetensorError as error:
+        # safetensors starts with its header's length, in 8 bytes, and then the header's JSON.
+        if b'\0\0\0\0{"'.startswith(start[4:]) or not any(start):
+            raise InputError(f"{path} is truncated or damaged: {error}") from error
+        raise InputError(f"{path} is not a minirnn checkpoint") from error
+
+
+def _check_format(metadata: dict[str, str], path: Path) -> None:
+    if metadata.get("format") != FORMAT:
+        raise InputError(f"{path} is not a minirnn checkpoint: another program wrote it")
+    version = decode(metadata.get("version", ""), int, path)
+    if version > VERSION:
+        raise InputError(
+            f"{path} is from a newer minirnn (format {version}, and this one reads up to "
+            f"{VERSION}): upgrade minirnn"
+        )
+
+
+def _first_not_finite(arrays: Arrays) -> str | None:
+    for name, array in arrays.items():
+        if array.dtype.kind not in "fiu" or not np.isfinite(array).all():
+            return name
+    return None
+
+
+def _training(metadata: dict[str, str], path: Path) -> Training | None:
+    stored = metadata.get("training", "")
+    return None if stored == NO_TRAINING else decode(stored, Training, path)
+
+
+def _trained(arrays: Arrays, path: Path) -> Trained | None:
+    if not arrays:
+        return None
+    kinds = {name: (x.dtype, x.ndim) for name, x in arrays.items()}
+    if kinds != {"prints": (np.uint64, 1), "lengths": (np.int64, 1)}:
+        raise damaged(path, "its hashes of the training text are not lists of integers")
+    return Trained(**arrays)

@@ -43,7 +43,8 @@ def check_resume(arguments: ArgumentCollection) -> None:
     if "--resume" in typed:
         for name in typed:
             if name.startswith("--") and name not in ("--resume", "--steps"):
-                raise InputError(f"{name} cannot go with --resume, which takes only --steps")
+                message = f"{name} cannot go with --resume, which takes only --steps"
+                raise CycloptsError(msg=message)
 
 
 @app.command(group_parameters=Group("Parameters", validator=check_resume))
@@ -57,8 +58,7 @@ def train(
     """Train a model. Sizes, steps and rates that are not given are chosen to suit the text.
 
     Args:
-        files: Text files or folders, or - for standard input. With none, the text that is piped
-            in, or else some of Python's own source.
+        files: Text files, folders or -. With none, what is piped in, or else Python's own source.
         out: A new folder for the run; one in runs/ if not given.
         resume: Go on with this run.
         init_from: Fine-tune this run, checkpoint or recurrentjs file.

@@ -23,6 +23,7 @@ Rate = Annotated[float, Meta(gt=0, le=LARGEST)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Size = Annotated[int, Meta(ge=1)]
+Interval = Annotated[int, Meta(ge=1, le=2**63 - 1)]
 Widths = Annotated[list[Size], Meta(min_length=1)]
 Seed = Annotated[int, Meta(ge=0)]
 Character = Annotated[str, Meta(min_length=1, max_length=1)]
@@ -60,9 +61,9 @@ def encode(record: Any) -> str:
 
 
 class CellDeclaration(TypedDict):
-    gates: int
+    gates: Count
     states: list[str]
-    recurrent_bias: bool | int
+    recurrent_bias: bool | Count
 
 
 UnitValues = Annotated[list[Finite], Meta(min_length=CELL_UNITS, max_length=CELL_UNITS)]
@@ -85,8 +86,8 @@ class SolverOptions(Struct, omit_defaults=True, forbid_unknown_fields=True):
     weight_decay: Amount
     alpha: tuple[Amount, Amount] | None = None
     relative_eps: Rate | None = None
-    stats_every: Size | None = None
-    roots_every: Size | None = None
+    stats_every: Interval | None = None
+    roots_every: Interval | None = None
     beta1: Share | None = None
     beta2: Share | None = None
     decay_rate: Share | None = None

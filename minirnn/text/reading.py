@@ -160,8 +160,8 @@ def _decode(raw: Any, encoding: str, name: str) -> Iterator[str]:
             yield normalise(chunk)
     except UnicodeDecodeError as error:
         behind = len(error.object) - error.start  # the decoder saw only the last block
-        place = f"at offset {raw.tell() - behind}" if raw.seekable() else "in it"
-        raise InputError(f"{name}: the byte {place} is not {encoding}: {advice}") from error
+        byte = f"the byte at offset {raw.tell() - behind}" if raw.seekable() else "a byte"
+        raise InputError(f"{name}: {byte} is not {encoding}: {advice}") from error
     except UnicodeError as error:
         raise InputError(f"{name} is not {encoding} ({error}): {advice}") from error
     finally:

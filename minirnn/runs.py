@@ -92,7 +92,7 @@ def resume(
         loop = Loop(trainer, folder, display, folder.read_best())
         done = trainer.progress.step
         folder.rewind_logs(done)
-        if isinstance(settled, str) and (source is not None or not folder.text.exists()):
+        if isinstance(settled, str):  # it may have come from files until now
             folder.save_text(settled)
         if trainer.corpus.lines and not folder.line_prints.exists():
             folder.save_line_prints(trainer.corpus.line_prints)

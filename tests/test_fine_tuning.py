@@ -113,6 +113,12 @@ def test_from_a_run_of_version_1(train, name, lines):
     assert new.val.split() == old.val.split() != []
 
 
+def test_a_part_of_the_text_of_a_run_of_version_1(train):
+    folder = TESTS / "fixtures" / "version-1"
+    start = (folder / "text.txt").read_text("utf-8").splitlines(keepends=True)[:10]
+    assert train(start, folder).val == ""
+
+
 def test_a_line_of_an_earlier_run_is_a_copy(train):
     model = train(NEW, train(OLD, lines=True, val=0), lines=True, val=0).run.model
     assert model.copied(OLD[0].strip())

@@ -36,6 +36,7 @@ class Checkpoint:
     arrays: Arrays = field(default_factory=dict)  # the solver's state, and the like
     trained_before: Trained | None = None  # by earlier runs, if this one fine-tunes
     trained_after: Trained | None = None  # by those and this one; version 1 does not say
+    path: Path | None = None  # where it was loaded from
 
 
 def group(arrays: Arrays, name: str) -> Arrays:
@@ -97,6 +98,7 @@ def load_checkpoint(path: Path, cell: Cell | None = None) -> Checkpoint:
         },
         trained_before=_trained(group(arrays, "trained_before"), path),
         trained_after=_trained(group(arrays, "trained_after"), path),
+        path=path,
     )
 
 

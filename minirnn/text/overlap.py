@@ -41,17 +41,19 @@ class Trained(NamedTuple):
 
     def safe_cut(self, ids: np.ndarray, cut: int, points: np.ndarray) -> int:
         """Move the start of a stream's held-out end past what was trained on."""
+        same_cut = False  # as an earlier run's, on a text that is the same up to there
         for length in self.lengths.tolist():
-            same_start = cut < length <= len(ids)
-            if same_start and self._has(Passages.stream(ids[:length]).fingerprints(points))[0]:
-                cut = length
+            possible = cut <= length <= len(ids)
+            if possible and self._has(Passages.stream(ids[:length]).fingerprints(points))[0]:
+                cut, same_cut = length, True
 
         # A line that the text merely repeats is no leak, so only its first appearance counts.
         pieces = _stream_pieces(ids, points)
         prints, firsts = np.unique(pieces.fingerprints(points), return_index=True)
         known = np.zeros(len(pieces), bool)
         known[firsts] = self._has(prints)
-        held_out = pieces.starts + 1 >= cut
+        # The piece in which the cut falls counts, unless its second part is known to be unseen.
+        held_out = pieces.starts + (1 if same_cut else pieces.lengths) >= cut
         pieces, known = pieces[held_out], known[held_out]
 
         # The leak ends where the known characters are furthest ahead of what chance explains.

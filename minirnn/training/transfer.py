@@ -1,16 +1,20 @@
 """Start a run from a trained model: take its weights, and remember what it has trained on."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from minirnn.charrnn import CharRNN
 from minirnn.errors import InputError
 from minirnn.formats.checkpoint import Checkpoint
+from minirnn.formats.folder import RunFolder
 from minirnn.formats.records import Recipe
 from minirnn.text.corpus import Corpus
 from minirnn.text.model import TextModel
 from minirnn.text.overlap import Trained
+from minirnn.text.reading import Source
 from minirnn.training.config import Config
-from minirnn.training.source import Settled
+from minirnn.training.source import recorded_source
 
 
 def check_same_shape(old: CharRNN, config: Config) -> None:
@@ -48,21 +52,28 @@ def split_seed(base: Checkpoint) -> int | None:
     return base.training.recipe.split_seed
 
 
-def trained_by(base: Checkpoint, source: Settled, encoding: str) -> Trained | None:
+def trained_by(base: Checkpoint, source: Source, encoding: str) -> Trained | None:
     """What the model has trained on, as far as that is known. `source` is the new text."""
     if base.trained_after:
         return base.trained_after
-    # Version 1 does not record it. But the new text may be the old one, and lines left hashes.
-    if base.training:
-        corpus = corpus_as_in(base, base.training.recipe, source, encoding)
-        if corpus.digest == base.training.digest:
-            return corpus.trained_after
+    if base.training is None or base.path is None:
+        return None
+
+    # Version 1 does not record it. But its text may be the new one, or still be where it was.
+    recipe = base.training.recipe
+    corpus = corpus_as_in(base, recipe, source, encoding)
+    if corpus.digest != base.training.digest:
+        with suppress(InputError):
+            old_source = recorded_source(base.training.files, RunFolder(base.path.parent))
+            corpus = corpus_as_in(base, recipe, old_source, recipe.encoding)
+    if corpus.digest == base.training.digest:
+        return corpus.trained_after
     if base.model.line_prints is not None:
         return Trained(base.model.line_prints)
     return None
 
 
-def corpus_as_in(checkpoint: Checkpoint, recipe: Recipe, source: Settled, encoding: str) -> Corpus:
+def corpus_as_in(checkpoint: Checkpoint, recipe: Recipe, source: Source, encoding: str) -> Corpus:
     """A text, encoded and split in the way of the checkpoint's run."""
     return Corpus(
         source,

@@ -10,6 +10,8 @@ from .compiler.symbol import TraceError as TraceError
 from .compiler.threads import get_threads as get_threads, set_threads as set_threads
 from .core.functions import relu as relu, sigmoid as sigmoid, tanh as tanh
 from .errors import InputError as InputError
+from .formats.recurrentjs import export_recurrentjs as export_recurrentjs
+from .formats.storing import load as load, save as save
 from .layers import (
     Bidirectional as Bidirectional,
     Embedding as Embedding,
@@ -72,8 +74,6 @@ from .text.ngrams import ngram_losses as ngram_losses
 from .text.reading import read_text as read_text
 from .text.scoring import validation_loss as validation_loss
 from .text.vocabulary import Vocabulary as Vocabulary
-from .training.recurrentjs import export_recurrentjs as export_recurrentjs
-from .training.storing import load as load, save as save
 from .viz import signals as signals
 from .viz.curves import plot as plot, save_plot as save_plot
 from .viz.probe import clamp as clamp, probe as probe

@@ -6,4 +6,7 @@ program loads Numba or matplotlib only if it needs them, and `minirnn --help` lo
 
 import lazy_loader
 
+from minirnn.formats.pickles import stand_in_for_old_modules
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+stand_in_for_old_modules()

@@ -37,8 +37,7 @@ def _library() -> Any:
             f"CuPy is not installed: install minirnn's cuda12 or cuda13 extra, {advice}"
         ) from error
     try:
-        if not cupy.is_available():
-            raise RuntimeError("no device or no driver")
+        cupy.cuda.runtime.getDeviceCount()  # is_available() would not tell the cause
     except RuntimeError as error:  # CuPy's own errors are of this kind too
         raise InputError(
             f"CuPy finds no usable GPU ({error}): check nvidia-smi, {advice}"

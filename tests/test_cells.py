@@ -10,7 +10,7 @@ from minirnn import Graph, Mat
 
 @m.cell(gates=4, states=("h", "c", "n", "top"))
 def slstm(x, r, state):
-    """The sLSTM (Beck et al. 2024), whose exponential gates are scaled down by a running maximum."""
+    """The sLSTM (Beck et al. 2024), whose exponential gates a running maximum scales down."""
     _, c, n, top = state
     log_i, log_f = x[0] + r[0], m.log_sigmoid(x[1] + r[1]) + top
     top = m.maximum(log_i, log_f)
@@ -120,6 +120,12 @@ def test_compiled_equals_plain(cell, padded, reverse, dtype, tol):
         compiled, plain = (Case(cell, size, padded, reverse, dtype, f) for f in (True, False))
         assert compiled.ops.count("scan") == 1
         assert_all_close(compiled.results, plain.results, tol)
+
+
+def test_sums_over_the_units_at_every_ragged_width():
+    for H in range(2, 35):
+        cases = (Case(m.layernorm_lstm, (2, 2, H), False, False, fused=f) for f in (True, False))
+        assert_all_close(*(case.results for case in cases), 1e-9)
 
 
 @each(NEW)

@@ -32,10 +32,12 @@ def default_threads():
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @given(M=st.integers(1, 40), K=st.integers(1, 1100), N=st.integers(1, 200), flip=st.booleans())
 def test_the_packed_product_at_ragged_sizes(dtype, M, K, N, flip):
-    k, rng = target(), np.random.default_rng(0)
+    from minirnn.compiler.cpu import prepare_product
+
+    rng = np.random.default_rng(0)
     a, w = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(M, K), (K, N)])
     frame = np.full((M + 1, N + 70), 9, dtype)
-    k.product(a, k.Packed(np.asfortranarray(w) if flip else w), frame[:M, :N])
+    prepare_product(a, np.asfortranarray(w) if flip else w, frame[:M, :N])()
     assert_close(frame, np.pad(a @ w, [(0, 1), (0, 70)], constant_values=9), 0)
 
 
@@ -44,7 +46,9 @@ def test_a_product_that_is_shared_out_by_sequence(count):
     m.set_threads(count)
     rng = np.random.default_rng(0)
     a, w = (rng.integers(-3, 4, shape).astype("float32") for shape in [(7 * 73, 100), (100, 130)])
-    assert_close(target().product(a, w, batch=73), a @ w, 0)
+    z = np.zeros((7, 73, 140), "float32")
+    target().project(a, w, z)
+    assert_close(z.reshape(-1, 140), np.pad(a @ w, [(0, 0), (0, 10)]), 0)
 
 
 def test_gradients_of_any_sizes_are_measured_and_applied_whole_by_any_number_of_threads():
@@ -118,6 +122,25 @@ def test_the_users_threads_work_and_their_blas_settings_are_kept(setting):
         for result in pool.map(gradient, range(6)):
             assert_close(result, expected, 1e-7)  # BLAS rounds by the user's threads
         assert threadpool_info() == before
+
+
+def test_blas_is_held_to_one_thread_from_any_thread():
+    def seen_inside():
+        counts = []
+        threads.run_with_blas(lambda: counts.extend(threadpool_info()), [()])
+        return {each["num_threads"] for each in counts if each["user_api"] == "blas"}
+
+    with ThreadPoolExecutor(1) as pool:
+        assert seen_inside() == pool.submit(seen_inside).result() == seen_inside() == {1}
+
+
+def test_every_job_runs_exactly_once():
+    """It takes a Python without the GIL for this to go wrong."""
+    m.set_threads(4)
+    for _ in range(300):
+        done = []
+        threads.run(done.append, [(i,) for i in range(50)])
+        assert sorted(done) == list(range(50))
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -210,6 +233,8 @@ def test_other_processors(processor):
     elif processor != "generic":  # the tile of AVX-512, which LLVM splits to fit any processor
         setup, environment = "from minirnn.compiler import host; host.vector_bytes = lambda: 64", {}
     files = [f"{TESTS}/test_{name}.py" for name in ("layers", "solvers", "tracing")]
+    files += [f"{TESTS}/test_cells.py::test_bidirectional_equals_pytorchs_packed_sequences"]
+    files += [f"{TESTS}/test_cells.py::test_sums_over_the_units_at_every_ragged_width"]
     files += [f"{__file__}::test_the_packed_product_at_ragged_sizes"]
     files += [f"{__file__}::test_the_vectorised_float32_functions_are_accurate"]
     script = f"{setup}\nimport pytest\nraise SystemExit(pytest.main({files}))"

@@ -3,19 +3,23 @@
 import re
 import shutil
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
 import safetensors.numpy
 from support import assert_close, backprop, leaky, python, sentences, values
+from test_cells import NEW, noisy
 from test_layers import CELLS, PRECISIONS, assert_all_close, run_layer
 from test_tracing import kitchen_sink
 
 import minirnn as m
 from minirnn import backend
 from minirnn.backend import xp
+from minirnn.compiler import target
 from minirnn.compiler.cuda import launch, recurrence, rows, update
 from minirnn.compiler.trace import trace_cell
+from minirnn.layers.sequence import first_vectors
 from minirnn.training.trainer import Trainer
 
 if backend.name() != "cupy":
@@ -23,6 +27,12 @@ if backend.name() != "cupy":
 STAND_IN = pytest.mark.skipif(not hasattr(xp, "IS_STAND_IN"), reason="needs the stand-in")
 F32, F64 = np.dtype("float32"), np.dtype("float64")
 SMALL_RUN = {"hidden": 12, "embed": 6, "batch": 6, "seq": 10, "dropout": 0.1, "quiet": True}
+
+
+def program_of(cell, masked=False):
+    vectors = first_vectors(cell, np.random.default_rng(0), 8, F32)
+    with m.Graph():  # so that dropout is traced
+        return trace_cell(cell, vectors, F32, (2, 8), masked).program
 
 
 @CELLS
@@ -37,7 +47,7 @@ def test_the_general_path_equals_unroll(cell, dtype, tol, size, monkeypatch):
 def test_the_path_follows_the_cards_limits():
     def fits(hidden, shared_bytes):
         limits = launch.Limits(1024, 65536, shared_bytes)
-        return recurrence.persistent(trace_cell(m.lstm), "forward", hidden, F32, limits) is not None
+        return recurrence.persistent(program_of(m.lstm), "forward", hidden, F32, limits) is not None
 
     assert fits(128, 232448)
     assert fits(96, 65536)
@@ -45,16 +55,21 @@ def test_the_path_follows_the_cards_limits():
     assert not fits(256, 232448)
 
 
-def test_gradients_are_the_same_every_time():
+def test_gradients_are_the_same_every_time(monkeypatch):
+    """The stand-in always adds in one order, so there it is the atomic adds that are looked for."""
+
     def gradients():
-        model, ids = (
-            m.CharRNN(300, 20, seed=0),
-            np.random.default_rng(0).integers(9, size=(2, 9, 8)),
-        )
+        model = m.CharRNN(300, 20, seed=0)
+        ids = np.random.default_rng(0).integers(9, size=(2, 9, 8))
         backprop(lambda: model.loss(*ids)[0] + (model.embedding(ids) ** 2).sum())
         return [p.dw for p in model.params().values()]
 
+    before = xp.counts["atomics"] if hasattr(xp, "IS_STAND_IN") else None
     assert_all_close(gradients(), gradients(), 0)
+    if before is not None:
+        assert xp.counts["atomics"] == before
+        backprop(lambda: m.row_pluck(m.Mat(np.ones((2, 2))), [0, 0]).sum())
+        assert xp.counts["atomics"] == before + 1
 
 
 @STAND_IN
@@ -125,9 +140,12 @@ CARDS = pytest.mark.parametrize("card", ["sm_75", "sm_90"])
 @pytest.mark.parametrize("dtype", [F32, F64], ids=str)
 def test_every_general_kernel_compiles(card, dtype, monkeypatch):
     kernels = [launch.kernel(rows.SOFTMAX_LOSS, dtype), update.measure_kernel(update.GROUPS, dtype)]
-    for cell in m.lstm, m.gru, m.rnn, m.relu_rnn, leaky, kitchen_sink:
+    for cell, masked in product(
+        [m.lstm, m.gru, m.relu_rnn, leaky, kitchen_sink, noisy, *NEW], [False, True]
+    ):
         kernels += [
-            recurrence.one_step(trace_cell(cell), way, dtype) for way in ("forward", "backward")
+            recurrence.general(program_of(cell, masked), way, dtype)
+            for way in ("forward", "backward")
         ]
     rules = set()
     monkeypatch.setattr(target(), "apply_rule", lambda rule, *_: rules.add(rule))
@@ -140,10 +158,13 @@ def test_every_general_kernel_compiles(card, dtype, monkeypatch):
 
 @STAND_IN
 @CARDS
-@CELLS
+@pytest.mark.parametrize(
+    ("cell", "masked"),
+    [*product([m.lstm, m.gru, m.rnn, leaky], [False]), (m.peephole_lstm, True), (noisy, True)],
+)
 @pytest.mark.parametrize("dtype", [F32, F64], ids=str)
-def test_persistent_kernels_compile_without_spills(card, cell, dtype):
-    limits, program = launch.Limits(*xp.CARDS[card]), trace_cell(cell)
+def test_persistent_kernels_compile_without_spills(card, cell, masked, dtype):
+    limits, program = launch.Limits(*xp.CARDS[card]), program_of(cell, masked)
     fitting = [
         H for H in range(1, 400) if recurrence.persistent(program, "forward", H, dtype, limits)
     ]
@@ -160,7 +181,7 @@ def test_persistent_kernels_compile_without_spills(card, cell, dtype):
 @STAND_IN
 def test_a_host_array_is_caught(monkeypatch):
     model = m.CharRNN(5, 4)
-    model.layers[0].b.w = values(model.layers[0].b)
+    vars(model.layers[0].b)["w"] = values(model.layers[0].b)  # an assignment would upload it
     with pytest.raises(TypeError, match="device array"):
         model([[1]])
     with pytest.raises(TypeError, match="not converted implicitly"):
@@ -215,7 +236,7 @@ def test_a_wrong_scalar_width_is_caught():
 def test_the_compiler_catches_a_spill_and_what_only_a_cpu_accepts(card, monkeypatch):
     monkeypatch.setitem(recurrence.WORKING_REGISTERS, 4, 0)
     limits = launch.Limits(*xp.CARDS[card])
-    greedy = recurrence.persistent.__wrapped__(trace_cell(m.lstm), "forward", 128, F32, limits)
+    greedy = recurrence.persistent.__wrapped__(program_of(m.lstm), "forward", 128, F32, limits)
     assert " 0 bytes spill stores" not in compile_for(card, greedy)
     with pytest.raises(AssertionError, match="getenv"):
         compile_for(card, launch.Kernel(FILL.replace("= value", '= *getenv("X")'), F32))

@@ -1,8 +1,12 @@
 """What a user's own cell may and may not do."""
 
+import random
+import re
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from support import assert_close, backprop, values
+from support import assert_all_close, assert_close, backprop, values
 
 import minirnn as m
 from minirnn import Mat, cell, tanh
@@ -18,7 +22,8 @@ def outputs_and_gradients(kind, fused, dtype="float64"):
 
 def test_the_generated_source_can_be_printed():
     source = m.kernel_source(m.lstm)
-    assert source.count("tanh(") == 5  # the backward kernel computes none of them again
+    # The backward kernel computes none of them again.
+    assert (source.count("tanh("), source.count("exp(")) == (2, 3)
     assert "cell_forward" in source
     assert "cell_backward" in source
 
@@ -43,37 +48,132 @@ def test_every_traceable_function(dtype, tol):
         assert_close(fused, plain, tol)
 
 
-GAIN = Mat(2.0)
+def same_as_plain(kind):
+    assert_all_close(*(outputs_and_gradients(kind, fused) for fused in (True, False)), 1e-12)
+
+
+def of_arrays(f):
+    """An op that computes f(a, b), and passes its gradient straight on to a."""
+    return m.op(lambda a, b: (f(a, b), lambda dy: (dy, None)))
+
+
+def compiles(kind):
+    with m.Graph() as graph:
+        m.Recurrent(4, 11, kind, dtype="float64")(XS)
+    return [record.forward.__name__ for record in graph.tape][-1] == "scan"
+
+
+GAIN, MATRIX = Mat(2.0), Mat(np.random.default_rng(0).normal(size=(11, 11)) / 3)
 
 
 @pytest.mark.parametrize(
-    ("equations", "reason"),
+    "f",
     [
-        (lambda x, r, state: x[0] if x[0] > 0 else r[0], "branches"),
-        (lambda x, r, state: x[0] if x[0] else r[0], "branches"),
-        (lambda x, r, state: x[0] * GAIN, "not one of its arguments"),
-        (lambda x, r, state: x[0] * m.sigmoid(GAIN), "not .* argument"),
-        (lambda x, r, state: x[0] * np.ones(11), "not pointwise|not one of its arguments"),
-        (lambda x, r, state: x[0] - x[0].mean(), "not pointwise"),
-        (lambda x, r, state: m.softmax(x[0]), "not pointwise"),
-        (lambda x, r, state: m.dropout(x[0], 0.5), "array of its own"),
-        (lambda x, r, state: m.pointwise("f", np.arctan, None)(x[0]), "no np.arctan"),
+        lambda a, b: a * m.sigmoid(GAIN) + GAIN * b,
+        lambda a, b: a * np.arange(11) + m.where(np.arange(11) > 4, b, 0.5),
+        lambda a, b: a - a.mean(-1, keepdims=True) * (b * b).sum(1, keepdims=True) / a.shape[1],
+        lambda a, b: b * m.tanh(a.sum(-1, keepdims=True) + GAIN),
+        lambda a, b: a * ((a > 0) + (b >= 0)) + b * ((a > 0) * (b > 0) ^ ~(a < 1)),
+        lambda a, b: a * ((a > 0) * 1 + (b >= 0)) + b.detach() * a,
+        of_arrays(lambda a, b: (a > b).astype(int) + np.clip(a, None, 0.1) + 2**b),
+        of_arrays(lambda a, b: a > b),
+        of_arrays(lambda a, b: np.zeros_like(a) + len(a.shape) * a.astype(bool)),
     ],
 )
-def test_what_cannot_be_traced_raises(equations, reason):
-    with pytest.raises(m.TraceError, match=f"({reason}).*fused=False"):
-        outputs_and_gradients(cell(gates=1)(equations), fused=True)
+def test_what_compiles_means_the_same(f):
+    kind = cell(gates=1)(lambda x, r, state: f(x[0], r[0]))
+    assert compiles(kind)
+    same_as_plain(kind)
 
 
-def test_a_changed_constant_is_noticed():
-    @cell(gates=1)
-    def scaled(x, r, state):
-        return gain * x[0]
+@pytest.mark.parametrize(
+    ("f", "reason"),
+    [
+        (lambda a, b: a + b @ MATRIX, r"shape \(11, 11\)"),
+        (lambda a, b: a - b.mean(), "over the units"),
+        (lambda a, b: a - b.mean(0, keepdims=True), "over the units"),
+        (lambda a, b: m.softmax(a + b), "no .max"),
+        (lambda a, b: a + b[:, ::-1], "each unit alone"),
+        (lambda a, b: a + m.pointwise("f", np.arctan, lambda x, y: 1)(b), "no np.arctan"),
+        (of_arrays(lambda a, b: (3 * a + b).astype(int)), "converts float64 to int64"),
+        (of_arrays(lambda a, b: (a + b).astype("float32")), "converts float64 to float32"),
+    ],
+)
+def test_a_layer_steps_aside_for_what_does_not_compile_and_says_why_once(f, reason, caplog):
+    kind = cell(gates=1)(lambda x, r, state: f(x[0], r[0]))
+    kind.equations.__name__ = f"cell_{id(f)}"
+    same_as_plain(kind)
+    (message,) = caplog.messages
+    assert re.search(f"{reason}.*plain tape.*slower", message)
+    layer = m.Recurrent(4, 11, kind, dtype="float64")
+    with pytest.raises(m.TraceError, match=reason):
+        m.scan(kind, XS, None, layer.Wx, layer.Wh, layer.b)
 
-    gain = 2.0
-    assert "2.0" in m.kernel_source(scaled)
-    gain = 3.0
-    assert "3.0" in m.kernel_source(scaled)
+
+@pytest.mark.parametrize("fused", [True, False])
+@pytest.mark.parametrize("test", [lambda a: a > 0, lambda a: a])
+def test_a_branch_on_a_value_gets_advice_that_works(fused, test, caplog):
+    branching = cell(gates=1)(lambda x, r, state: x[0] if test(x[0]) else r[0])
+    with pytest.raises(ValueError, match=r"write where\(condition, a, b\)$"):
+        outputs_and_gradients(branching, fused)
+    assert not caplog.messages
+    same_as_plain(cell(gates=1)(lambda x, r, state: m.where(test(x[0]), x[0], r[0])))
+
+
+SETTINGS = SimpleNamespace(gain=1.0, frozen=False, slope=1.0, gains=np.ones(11))
+straight = m.pointwise("straight", lambda x: x, lambda x, y: SETTINGS.slope)
+
+
+@pytest.mark.parametrize(
+    ("f", "change"),
+    [
+        (lambda a: sum([SETTINGS.gain * a for _ in range(2)]), {"gain": 0.25}),
+        (lambda a: a * SETTINGS.gains, {"gains": np.arange(11) / 9}),
+        (lambda a: a * (a.detach() if SETTINGS.frozen else a), {"frozen": True}),
+        (straight, {"slope": 0.5}),
+    ],
+)
+def test_any_change_to_what_a_cell_reads_is_followed(f, change, monkeypatch):
+    kind = cell(gates=1)(lambda x, r, state: tanh(f(x[0] + r[0])))
+    same_as_plain(kind)
+    for name, value in change.items():
+        monkeypatch.setattr(SETTINGS, name, value)
+    assert compiles(kind)
+    same_as_plain(kind)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [random.random, lambda: random.random() < 0.5, lambda: np.random.default_rng().random(11)],
+)
+def test_a_cells_own_random_numbers_are_new_at_each_step(draw):
+    random.seed(0)
+    layer = m.Recurrent(1, 11, cell(gates=1)(lambda x, r, state: 0 * x[0] + draw()))
+    assert len(np.unique(values(layer(np.zeros((30, 1, 1)))[0])[:, 0, 0])) > 1
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_a_mat_that_a_cell_closes_over_trains(fused):
+    gain = Mat(np.ones(11))
+    kind = cell(gates=1)(lambda x, r, state: tanh(Mat(0.5) * gain * x[0] + r[0]))
+    layer = m.Recurrent(4, 11, kind, seed=0, fused=fused)
+    assert list(layer.params()) == ["Wx", "Wh", "b", "cell.0"]
+    backprop(lambda: layer(XS)[0].sum())
+    m.NAG(layer.params()).step()
+    assert (values(gain) != 1).all()
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_what_a_cell_leaves_unused_gets_no_gradient(fused):
+    kind = cell(gates=1, params={"used": 1.0, "idle": 1.0})(
+        lambda x, r, state, used, idle: used * x[0] + r[0].detach()
+    )
+    layer = m.Recurrent(4, 11, kind, seed=0, fused=fused)
+    before = {name: values(p).copy() for name, p in layer.params().items()}
+    backprop(lambda: layer(XS)[0].sum())
+    m.NAG(layer.params(), weight_decay=0.1).step()
+    moved = [name for name, p in layer.params().items() if (values(p) != before[name]).any()]
+    assert moved == ["Wx", "b", "used"]
 
 
 def test_a_cell_must_return_all_its_states():

@@ -78,7 +78,7 @@ Statement = Load | Node | Store
 
 
 class Stage(NamedTuple):
-    """One loop over a sequence's units. A sum over them is complete only when the loop has ended."""
+    """One loop over a sequence's units. A sum over them is complete only at its end."""
 
     before: list[Statement]  # run once, on values that are the same for every unit
     loop: list[Statement]

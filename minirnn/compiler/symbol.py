@@ -16,6 +16,7 @@ import numpy as np
 from minirnn.checks.cell import BRANCHES
 from minirnn.compiler.program import SPELLING, Node, Operand
 
+REPEATS = 20  # times that new code is traced again, to see that it does not change by itself
 BOOL = np.dtype(bool)
 COMPARISONS = {"greater", "greater_equal", "less", "less_equal", "equal", "not_equal"}
 # Kernels hold True and False as 1 and 0. These give the same as NumPy gives for booleans.
@@ -45,7 +46,7 @@ class TraceError(TypeError):
 
 
 class Units(int):
-    """The length of a cell's last axis. A kernel is told it, so that one kernel serves any width."""
+    """The length of a cell's last axis. It is an argument, so one kernel serves any width."""
 
 
 class Trace:
@@ -87,7 +88,7 @@ def _in_place(op: str) -> Callable[..., Any]:
 
 
 class Symbol:
-    """Any one element of an array of this dtype and shape. Like an array, it can change in place."""
+    """Any one element of an array of this dtype and shape. It can be changed in place."""
 
     __slots__ = ("dtype", "name", "shape", "trace")
 

@@ -20,11 +20,10 @@ from minirnn.checks.mat import Mat
 from minirnn.checks.watching import watched
 from minirnn.compiler.assemble import assemble
 from minirnn.compiler.program import CellProgram
-from minirnn.compiler.symbol import BOOL, Symbol, Trace, TraceError, Units
+from minirnn.compiler.symbol import BOOL, REPEATS, Symbol, Trace, TraceError, Units
 from minirnn.core import tape
 from minirnn.ops import noise
 
-REPEATS = 20  # times that new code is traced again, to see that it does not change by itself
 DROP = unwrap(noise.drop)
 
 

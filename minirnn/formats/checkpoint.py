@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from minirnn.text.vocabulary import Vocabulary
 
 FORMAT, VERSION = "minirnn", 2
 NO_TRAINING = "{}"
+RECURRENT_WEIGHTS = re.compile(r"(model|solver)/layers\.\d+\.(Wh|bh)(/|$)")
 
 Arrays = dict[str, np.ndarray]
 
@@ -48,6 +50,13 @@ def group(arrays: Arrays, name: str) -> Arrays:
 def grouped(name: str, arrays: Arrays) -> Arrays:
     """The reverse of `group`."""
     return {f"{name}/{key}": x for key, x in arrays.items()}
+
+
+def check_storable(network: Any) -> None:
+    """A file holds a CharRNN's sizes and weights, so any other network would come back changed."""
+    reason = network.departure() if isinstance(network, CharRNN) else "it is not a CharRNN"
+    if reason:
+        raise InputError(f"a file cannot describe this network, since {reason}: pickle it instead")
 
 
 def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -88,6 +97,8 @@ def load_checkpoint(path: Path, cell: Cell | None = None) -> Checkpoint:
     if record.lines and "\n" not in vocabulary.chars:
         raise damaged(path, "a model of lines has no line end")
     cell = stored_cell(record, cell, path)
+    if not cell.reads_r:  # version 1 gave even such a cell recurrent weights, which did nothing
+        arrays = {name: x for name, x in arrays.items() if not RECURRENT_WEIGHTS.match(name)}
     weights = group(arrays, "model")
     network = network_from(weights, cell, len(vocabulary), record.hidden, record.embed, path)
     return Checkpoint(

@@ -64,6 +64,7 @@ class CellDeclaration(TypedDict):
     gates: Count
     states: list[str]
     recurrent_bias: bool | Count
+    params: NotRequired[list[str]]
 
 
 UnitValues = Annotated[list[Finite], Meta(min_length=CELL_UNITS, max_length=CELL_UNITS)]

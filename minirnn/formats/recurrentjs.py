@@ -14,12 +14,13 @@ import numpy as np
 from msgspec import Struct
 
 from minirnn.backend import to_numpy
-from minirnn.cells import Cell, lstm, relu_rnn
+from minirnn.checks.cell import Cell
 from minirnn.errors import InputError
 from minirnn.formats.atomic import write_atomically
-from minirnn.formats.checkpoint import network_from, vocabulary_from
+from minirnn.formats.checkpoint import check_storable, network_from, vocabulary_from
 from minirnn.formats.records import Character, Finite, Size, T, Widths, convert, damaged, decode
 from minirnn.formats.stored_cell import cell_name
+from minirnn.layers.cells import lstm, relu_rnn
 from minirnn.text.model import TextModel
 
 GENERATORS = {"lstm": lstm, "rnn": relu_rnn}
@@ -108,6 +109,7 @@ def _in_order(numbered: dict[str, T], first: int, path: Path) -> list[T]:
 def export_recurrentjs(model: TextModel, path: str | os.PathLike[str]) -> None:
     """Write a line model to a new file, as the demo would have saved it."""
     network, chars = model.network, model.vocabulary.chars
+    check_storable(network)
     generator = {cell: name for name, cell in GENERATORS.items()}.get(network.cell)
     if generator is None:
         raise InputError(f"recurrentjs has only lstm and relu_rnn, not {cell_name(network.cell)}")

@@ -1,5 +1,7 @@
 """A checkpoint holds no code. For a user's cell, it holds enough to know that cell again."""
 
+import math
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +10,11 @@ import numpy as np
 from minirnn.backend import to_numpy
 from minirnn.checks import Mat
 from minirnn.checks.cell import Cell
+from minirnn.checks.graph import recording_on
 from minirnn.errors import InputError
 from minirnn.formats.records import CELL_UNITS, CellDeclaration, ModelRecord, damaged
 from minirnn.layers.cells import CELLS
+from minirnn.layers.sequence import first_vectors
 
 CUSTOM = "custom:"
 
@@ -56,14 +60,29 @@ def stored_cell(model: ModelRecord, given: Cell | None, path: Path) -> Cell:
 
 
 def _declaration(cell: Cell) -> CellDeclaration:
-    return {"gates": cell.gates, "states": [*cell.states], "recurrent_bias": cell.recurrent_bias}
+    declared = CellDeclaration(
+        gates=cell.gates, states=[*cell.states], recurrent_bias=cell.recurrent_bias
+    )
+    if cell.params:
+        declared["params"] = sorted(name for name, _ in cell.params)
+    return declared
 
 
+@recording_on(None)
 def _values(cell: Cell) -> list[list[float]]:
     """The new state, for fixed inputs. Unlike a hash of the code, it survives a change of names."""
-    G = cell.gates
-    numbers = np.arange((2 * G + len(cell.states)) * CELL_UNITS)
-    inputs = [Mat(row) for row in 3 * np.sin(numbers**2).reshape(-1, 1, CELL_UNITS)]
-    with np.errstate(all="ignore"):
-        state = cell(inputs[:G], inputs[G : 2 * G], inputs[2 * G :])
+    G, taken = cell.gates, count()
+
+    def made_up(shape: tuple[int, ...]) -> Mat:
+        n = np.array([*islice(taken, math.prod(shape))])
+        return Mat(3 * np.sin(n**2).reshape(shape))
+
+    inputs = [made_up((1, CELL_UNITS)) for _ in range(2 * G + len(cell.states))]
+    try:
+        vectors = first_vectors(cell, np.random.default_rng(0), CELL_UNITS, "float64")
+        params = {name: made_up(vectors[name].shape) for name in sorted(vectors)}
+        with np.errstate(all="ignore"):
+            state = cell(inputs[:G], inputs[G : 2 * G], inputs[2 * G :], **params)
+    except (ValueError, IndexError):  # the cell is written for one width or one batch
+        return []
     return [np.nan_to_num(to_numpy(mat.w)).ravel().tolist() for mat in state]

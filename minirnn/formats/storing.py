@@ -6,7 +6,7 @@ from pathlib import Path
 
 from minirnn.checks.cell import Cell
 from minirnn.errors import InputError
-from minirnn.formats.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from minirnn.formats.checkpoint import Checkpoint, check_storable, load_checkpoint, save_checkpoint
 from minirnn.formats.folder import RunFolder
 from minirnn.formats.recurrentjs import import_recurrentjs
 from minirnn.text.model import TextModel
@@ -16,6 +16,7 @@ def save(model: TextModel, path: str | os.PathLike[str]) -> None:
     """Write a file that `load` and the commands open. It has no solver state, so cannot resume."""
     if not isinstance(model, TextModel):
         raise TypeError("save takes TextModel(network, vocabulary): pickle any other model")
+    check_storable(model.network)
     save_checkpoint(Path(path), Checkpoint(model))
 
 

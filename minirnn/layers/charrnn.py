@@ -121,7 +121,7 @@ class CharRNN(Layer):
 
     @recording_on(None)
     def state_after(self, inputs: Any, state: list[State] | None = None) -> list[State]:
-        """Read `inputs` (T, B) with dropout off, and without making logits if that can be helped."""
+        """Read `inputs` (T, B) with dropout off, and if possible without making logits."""
         return (self.features if self._ends_in_linear() else self)(inputs, state)[1]
 
     @recording_on(None)
@@ -154,7 +154,7 @@ class CharRNN(Layer):
             return "a layer has another cell, as in a clamped model"
         params = self.params()
         if any(".cell." in name for name in params):
-            return "its cell closes over a Mat, which it could declare with @cell(params=...)"
+            return "its cell reads a Mat from outside, and not from @cell(params=...)"
         twin = CharRNN(self.vocab_size, self.widths, embed=self.embed, cell=self.cell).params()
         if different := twin.keys() ^ params.keys():
             return f"its parameter {min(different)} is shared, missing or extra"

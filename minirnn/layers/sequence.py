@@ -209,7 +209,7 @@ def _live(lengths: Any, T: int, B: int) -> Array:
 
 
 def pad(sequences: Sequence[Any], value: float = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Sequences (length, ...) as one array (T, B, ...) with `value` after each, and their lengths."""
+    """Sequences (length, ...) as one array (T, B, ...), padded with `value`, and their lengths."""
     arrays = [to_numpy(sequence) for sequence in sequences]
     lengths = np.array([len(array) for array in arrays])
     if not arrays or not lengths.all() or len({array.shape[1:] for array in arrays}) > 1:

@@ -1,10 +1,11 @@
 """Solvers: rules that turn gradients into steps."""
 
 from minirnn.solvers.adam import Adam
-from minirnn.solvers.base import Solver, Stats
+from minirnn.solvers.base import Solver
 from minirnn.solvers.nag import NAG
 from minirnn.solvers.rmsprop import RMSprop
 from minirnn.solvers.schedule import WarmupDecay
 from minirnn.solvers.shampoo import Shampoo
+from minirnn.solvers.stats import Stats
 
 __all__ = ["NAG", "Adam", "RMSprop", "Shampoo", "Solver", "Stats", "WarmupDecay"]

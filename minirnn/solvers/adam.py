@@ -8,7 +8,8 @@ import numpy as np
 from minirnn.backend import Array
 from minirnn.checks import Mat
 from minirnn.core.solver import Slots
-from minirnn.solvers.base import Solver, check_range
+from minirnn.solvers.base import Solver
+from minirnn.solvers.mistakes import check_range
 
 
 class Adam(Solver):

@@ -1,10 +1,9 @@
 """What all solvers share: state, clipping, weight decay and the schedule."""
 
-import dis
 import logging
 import math
 from collections.abc import Callable, Mapping
-from itertools import pairwise
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,43 +14,15 @@ from minirnn.checks import Mat
 from minirnn.checks.graph import note_moved
 from minirnn.checks.mat import check_untied
 from minirnn.compiler import target
-from minirnn.compiler.rule import apply_pointwise, trace_rule
-from minirnn.compiler.symbol import Symbol, TraceError
+from minirnn.compiler.rule import apply_pointwise, check_repeatable
+from minirnn.compiler.symbol import TraceError
 from minirnn.core import solver as core
+from minirnn.solvers.mistakes import check_in_place, check_range
+from minirnn.solvers.stats import Stats
 
 SCALARS = np.float32, np.float64
 SKIPPED = "Skipped step {t}: its loss or gradient is not finite. Later skips are not logged."
 NO_GRADIENT = "Step {t} found no gradient: has backward run, and is this solver for this model?"
-
-
-class Stats:
-    """What happened in one step. On a GPU, the numbers are fetched only when they are read."""
-
-    def __init__(self, lr: float, norm: Array, beyond: Array, elements: int, loss: Array) -> None:
-        self.lr = lr  # after the schedule
-        self.finite = np.isfinite(norm)  # this stays on the device
-        if loss is not None:
-            self.finite = self.finite & np.isfinite(loss)
-        self._norm, self._beyond, self._elements = norm, beyond, elements
-
-    def __repr__(self) -> str:
-        names = "lr", "grad_norm", "ratio_clipped", "skipped"
-        return f"Stats({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
-
-    @property
-    def grad_norm(self) -> float:
-        """Over all parameters, before clipping."""
-        return float(self._norm)
-
-    @property
-    def ratio_clipped(self) -> float:
-        """The share of all elements that were beyond `clip`."""
-        return float(self._beyond) / self._elements
-
-    @property
-    def skipped(self) -> bool:
-        """The loss or the gradient was not finite, so no weight and no slot was changed."""
-        return not self.finite
 
 
 class Solver(core.Solver):
@@ -112,6 +83,8 @@ class Solver(core.Solver):
         """
         self._check_weights()
         self.t += 1
+        if not self._rule_checked:
+            self._check_rule()
         for p in self.params.values():
             if not p.has_grad and p._dw is not None:  # the user has read dw, or written into it
                 p.has_grad = bool(p._dw.any())
@@ -145,71 +118,50 @@ class Solver(core.Solver):
         if len(params) == len(self.params) and not self._missed:
             self.apply(params, self.stats.lr)
             return
-        idle = self.params.keys() - params.keys()
+        idle = [name for name in self.params if name not in params]
         self._missed = {**self._missed, **{name: self._missed.get(name, 0) + 1 for name in idle}}
-        steps, groups = self.t, {}  # type: int, dict[int, dict[str, Mat]]
-        for name, p in params.items():
-            groups.setdefault(steps - self._missed.get(name, 0), {})[name] = p
+        steps = self.t
+        own_steps = {name: steps - self._missed.get(name, 0) for name in params}
         try:
-            for self.t, group in groups.items():
-                self.apply(group, self.stats.lr)
+            for t in set(own_steps.values()):
+                self.t = t
+                self.apply({x: p for x, p in params.items() if own_steps[x] == t}, self.stats.lr)
         finally:
             self.t = steps
 
     def apply(self, params: Mapping[str, Any], lr: float) -> None:
         """Move these parameters, unless the step is skipped."""
         if self.pointwise:
-            self._apply_compiled(params, lr)
+            arrays = [(p.w, p.dw, *self.state[name].values()) for name, p in params.items()]
+            apply_pointwise(partial(self._whole_rule, lr), arrays, only_if=self.stats.finite)
         elif self.stats.finite:
             for p in params.values():
                 self.decay(p.w, lr)
                 p.dw[...] = self.clipped(p.dw)
-            before = [] if self._rule_checked else [(p.w, p.w.copy()) for p in params.values()]
             super().move(params, lr)
-            if before and lr and any(p.dw.any() for p in params.values()):
-                self._check_in_place(moved=any((w != old).any() for w, old in before))
-            for state in map(self.state.get, params):
+            for state in self.state.values():
                 # A formula on arrays of rank 0 gives a scalar, which cannot change in place.
                 state.update({k: np.asarray(x) for k, x in state.items() if type(x) in SCALARS})
 
-    def _apply_compiled(self, params: Mapping[str, Any], lr: float) -> None:
-        moved = []
+    def _whole_rule(self, lr: float, w: Array, g: Array, *slots: Array) -> None:
+        """One parameter's step, as a function that changes `w` and the slots in place."""
+        state = dict(zip(self.slots, slots, strict=True))
+        self.decay(w, lr)
+        self.update(w, self.clipped(g.copy()), state, lr)
+        if len(state) != len(slots):
+            raise TraceError(f"it must name all its state in slots: {[*state]}")
+        if len({id(w), *map(id, state.values())}) <= len(state):
+            raise TraceError("it keeps one array under two names, where it could keep a .copy()")
+        # The rule may have put other arrays in the slots.
+        now = [(old, state[name]) for name, old in zip(self.slots, slots, strict=True)]
+        for slot, value in [(old, new.copy()) for old, new in now if new is not old]:
+            slot[...] = value
 
-        def rule(w: Array, g: Array, *slots: Array) -> None:
-            state = dict(zip(self.slots, slots, strict=True))
-            self.decay(w, lr)
-            decayed = w.name if type(w) is Symbol else None
-            self.update(w, self.clipped(g.copy()), state, lr)
-            moved.append(decayed is None or w.name != decayed)
-            if tuple(state) != tuple(self.slots):
-                raise TraceError(f"it must name all its state in slots: {[*state]}")
-            if len({id(w), *map(id, state.values())}) <= len(state):
-                raise TraceError(
-                    "it keeps one array under two names, where it could keep a .copy()"
-                )
-            # The rule may have put other arrays in the slots.
-            now = zip(slots, state.values(), strict=True)
-            for slot, value in [(old, new.copy()) for old, new in now if new is not old]:
-                slot[...] = value
-
-        arrays = [(p.w, p.dw, *self.state[name].values()) for name, p in params.items()]
-        if not self._rule_checked:
-            first, *again = (
-                repr(trace_rule(rule, len(arrays[0]), arrays[0][0].dtype)) for _ in range(9)
-            )
-            if set(again) != {first}:
-                raise TraceError(
-                    "the solver cannot be compiled: it does something different for each "
-                    "parameter, such as drawing a random number. Leave out `pointwise`"
-                )
-            self._check_in_place(moved[0])
-        apply_pointwise(rule, arrays, only_if=self.stats.finite)
-
-    def _check_in_place(self, moved: bool) -> None:
-        """A rule may leave the weights alone for a step, but not by making a new array of them."""
-        if not moved and _replaces_its_w(self.update):
-            name = type(self).__name__
-            raise TypeError(f"{name} left the weights as they were: write `w -= step`, in place")
+    def _check_rule(self) -> None:
+        w = next(iter(self.params.values())).w
+        check_in_place(self, w)
+        if self.pointwise:
+            check_repeatable(partial(self._whole_rule, 0.5), 2 + len(self.slots), w.dtype)
         self._rule_checked = True
 
     def _warn(self, message: str) -> None:
@@ -253,22 +205,3 @@ class Solver(core.Solver):
             for name, slots in self.state.items()
             for slot, array in slots.items()
         }
-
-
-def _replaces_its_w(update: Any) -> bool:
-    """Does the method assign to its argument `w` other than with `-=` and its like?"""
-    w, code = update.__code__.co_varnames[1], list(dis.get_instructions(update))
-    stores = [
-        before
-        for before, instruction in pairwise(code)
-        if instruction.opname.startswith("STORE_") and w in np.ravel([instruction.argval])[:1]
-    ]
-    return any(not before.argrepr.endswith("=") for before in stores)
-
-
-def check_range(below: float, **options: float | None) -> None:
-    """Refuse any option that is negative, NaN, or not below the bound."""
-    for name, value in options.items():
-        if value is not None and not 0 <= value < below:
-            bound = "finite" if below == math.inf else f"below {below}"
-            raise ValueError(f"{name} must be at least 0 and {bound}, not {value}")

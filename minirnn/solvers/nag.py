@@ -7,7 +7,8 @@ from typing import Any
 from minirnn.backend import Array
 from minirnn.checks import Mat
 from minirnn.core.solver import Slots
-from minirnn.solvers.base import Solver, check_range
+from minirnn.solvers.base import Solver
+from minirnn.solvers.mistakes import check_range
 
 
 class NAG(Solver):

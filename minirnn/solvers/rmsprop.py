@@ -5,7 +5,8 @@ from typing import Any
 
 from minirnn.checks import Mat
 from minirnn.core import solver as core
-from minirnn.solvers.base import Solver, check_range
+from minirnn.solvers.base import Solver
+from minirnn.solvers.mistakes import check_range
 
 
 class RMSprop(Solver, core.RMSprop):

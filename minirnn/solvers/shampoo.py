@@ -14,8 +14,9 @@ from minirnn.checks import Mat
 from minirnn.compiler.rule import apply_pointwise, side_by_side
 from minirnn.core.solver import Slots
 from minirnn.solvers.adam import adam_direction
-from minirnn.solvers.base import Solver, check_range
+from minirnn.solvers.base import Solver
 from minirnn.solvers.blocks import Blocks
+from minirnn.solvers.mistakes import check_range
 from minirnn.solvers.roots import eigen_root, iterative_root
 
 Setting: TypeAlias = float | Callable[[int], float]  # a number, or a function of the step t

@@ -62,7 +62,7 @@ def generate(
     """`count` endless continuations of the ids in `prime`. Finish with each before the next."""
     state = None
     for i in range(0, len(prime) - 1, 4096):
-        _, state = model.features(prime[:-1][i : i + 4096, None], state)
+        state = model.state_after(prime[:-1][i : i + 4096, None], state)
     reader, noise = model.reader(), sampler.noise(model.vocab_size, rng)
 
     def continuation() -> Iterator[int]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from minirnn.errors import InputError
 from minirnn.formats.records import SolverName
 
-CellName = Literal["lstm", "gru", "rnn", "relu_rnn"]
+CellName = Literal["lstm", "gru", "rnn", "relu_rnn", "layernorm_lstm", "peephole_lstm", "min_gru"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,7 @@ from minirnn.errors import InputError, Interrupted
 from minirnn.formats.checkpoint import save_checkpoint
 from minirnn.formats.folder import Best, RunFolder
 from minirnn.formats.records import Metrics
-from minirnn.solvers.base import Stats
+from minirnn.solvers import Stats
 from minirnn.text.scoring import validation_loss
 from minirnn.training.display import Display
 from minirnn.training.trainer import Trainer

@@ -24,7 +24,14 @@ SOLVERS: dict[str, tuple[type[Solver], dict[str, Any]]] = {
     "nag": (NAG, {"lr": 3.0, "weight_decay": 1.5e-4, "momentum": 0.95, "clip_norm": 0.25}),
 }
 # Without gates to hold it steady, a cell needs smaller steps.
-RATE_FACTOR = {"lstm": 1.0, "gru": 0.5, "rnn": 0.25, "relu_rnn": 0.25}
+RATE_FACTOR = {
+    "lstm": 1.0,
+    "layernorm_lstm": 1.0,
+    "peephole_lstm": 1.0,
+    "gru": 0.5,
+    "rnn": 0.25,
+    "relu_rnn": 0.25,
+}
 FINE_TUNING_FACTOR = 0.25
 
 

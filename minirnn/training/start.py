@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from minirnn.checks.cell import Cell
 from minirnn.errors import InputError
-from minirnn.formats.checkpoint import Checkpoint, load_checkpoint
+from minirnn.formats.checkpoint import Checkpoint, check_storable, load_checkpoint
 from minirnn.formats.folder import RunFolder
 from minirnn.formats.records import Recipe, damaged
 from minirnn.layers.cells import CELLS
@@ -49,6 +49,7 @@ def new_trainer(
     check_memory(recipe, vocab_size, cell)
 
     network = CharRNN(vocab_size, recipe.hidden, embed=recipe.embed, cell=cell, seed=recipe.seed)
+    check_storable(network)  # before a folder is made
     if old:
         transfer.copy_weights(old.network, network)
     model = TextModel(network, corpus.vocabulary, config.lines)

@@ -10,7 +10,7 @@ from minirnn.checks import Graph, Mat
 from minirnn.formats.checkpoint import Arrays, Checkpoint, group, grouped
 from minirnn.formats.records import Progress, RandomState, Recipe, Training, damaged
 from minirnn.layers.sequence import State
-from minirnn.solvers.base import SKIPPED, Stats
+from minirnn.solvers import Stats
 from minirnn.text.batches import LineBatches, StreamBatches
 from minirnn.text.corpus import Corpus
 from minirnn.text.model import TextModel
@@ -27,7 +27,7 @@ class Trainer:
         self.network = model.network
         self.network.dropout = recipe.dropout
         self.solver = make_solver(recipe, self.network.params())
-        self.solver.warned.add(SKIPPED)  # the loop says so, with the step
+        self.solver.logs_skips = False  # the loop says so, with the step
         self.batches = (
             LineBatches(corpus.train, recipe.batch, recipe.seq, recipe.seed or 0)
             if corpus.lines
@@ -49,9 +49,7 @@ class Trainer:
             with Graph() as graph:
                 loss, state = self.network.loss(inputs, targets, state, mask)
             graph.backward(loss)
-            bias_gradient = self.network.output.b.dw
-            bias_gradient += 0 * loss.w  # NaN unless the loss is finite, and then the solver skips
-            stats = self.solver.step()
+            stats = self.solver.step(loss)
         # After a skipped step the state starts afresh, since it may be what went wrong.
         self.state = [
             tuple(Mat.wrap(np.where(stats.finite, mat.w, 0)) for mat in layer) for layer in state
@@ -113,6 +111,14 @@ class Trainer:
         """A checkpoint of version 1 has no checksum, so anything in it may be wrong."""
         wanted = {name: (x.shape, x.dtype) for name, x in self._arrays().items()}
         found = {name: (x.shape, x.dtype) for name, x in arrays.items()}
+        for name in self.solver.params:  # a count that only some parameters have
+            key = f"solver/missed:{name}"
+            if (
+                key in arrays
+                and not arrays[key].ndim
+                and 0 <= arrays[key] <= training.progress.step
+            ):
+                del found[key]
         for name in sorted(wanted.keys() | found.keys()):
             if wanted.get(name) != found.get(name):
                 raise damaged(path, f"{name} does not fit the run")

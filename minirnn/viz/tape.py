@@ -16,7 +16,7 @@ MOST_OPS = 30
 
 def draw_tape(f: Callable[..., Mat], axes: Axes | None = None, **inputs: Any) -> Axes:
     """Run `f(**inputs)` forward and backward, on copies of the inputs, and draw what happened."""
-    mats = {name: Mat(x) for name, x in inputs.items()}
+    mats: dict[str, Any] = {name: Mat(x) for name, x in inputs.items()}
     with Graph() as graph:
         loss = f(**mats)
     if len(tape := list(graph.tape)) > MOST_OPS:
@@ -25,7 +25,7 @@ def draw_tape(f: Callable[..., Mat], axes: Axes | None = None, **inputs: Any) ->
 
     # A Mat goes one column to the right of its op's last input.
     titles, columns = {mat: name for name, mat in mats.items()}, dict.fromkeys(mats.values(), 0)
-    arrows = []
+    arrows: list[tuple[Any, Any]] = []
     for record in tape:
         sources = [x for x in record.inputs if isinstance(x, Mat)]
         numbers = [f" {x:g}" for x in record.inputs if isinstance(x, float)]

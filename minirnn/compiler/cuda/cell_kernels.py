@@ -1,5 +1,6 @@
-"""The CUDA text of a traced cell. Both kinds of kernel spell the same plan, for unit u of sequence
-b at step t. Each sequence has `sums` and `scratch` of its own, so no two threads write to one place.
+"""The CUDA text of a traced cell. Each kernel spells the plan for unit u of sequence b at step t.
+
+Every sequence has `sums` and `scratch` of its own, so no two threads write to one place.
 """
 
 from collections.abc import Iterator

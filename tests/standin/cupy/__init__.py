@@ -21,11 +21,9 @@ CARDS = {  # threads, registers and shared memory that a block may have
     "sm_90": (1024, 65536, 232448),
 }
 _device = types.SimpleNamespace(attributes=dict(zip(LIMITS, CARDS["sm_90"], strict=True)))
-cuda = types.SimpleNamespace(Device=lambda: _device)
-
-
-def is_available():
-    return True
+cuda = types.SimpleNamespace(
+    Device=lambda: _device, runtime=types.SimpleNamespace(getDeviceCount=lambda: 1)
+)
 
 
 def asnumpy(a):

@@ -6,7 +6,7 @@ import numpy as np
 
 from .names import ATTRIBUTES, FUNCTIONS, METHODS, TAKE_NO_ARRAY, UFUNCS
 
-counts = Counter()  # "syncs" and "launches"
+counts = Counter()  # "syncs", "launches", and "atomics": sums whose order a GPU leaves to chance
 
 
 def wrap(x):
@@ -58,6 +58,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc, method, *args, **options):
         if ufunc is np.add and method == "at":
+            counts["atomics"] += 1
             return ufunc.at(unwrap(args[0]), _key(args[1]), unwrap(args[2]))
         if ufunc.__name__ not in UFUNCS or method != "__call__" or set(options) - {"out"}:
             raise TypeError(f"no ufunc {ufunc.__name__}.{method} with {list(options)}")

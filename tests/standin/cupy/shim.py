@@ -62,5 +62,6 @@ class RawKernel:
         addresses = (ctypes.c_void_p * len(args))(*(value.ctypes.data for value in values))
         widths = (ctypes.c_int * len(args))(*(value.itemsize for value in values))
         counts["launches"] += 1
+        counts["atomics"] += "atomicAdd" in self.code
         if fault := self.library.launch(addresses, widths, blocks, threads, shared_mem):
             raise RuntimeError(f"{self.name}: {FAULTS[fault]}")

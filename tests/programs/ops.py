@@ -16,6 +16,7 @@ def in_a_thread(function):
 
 @m.op
 def hypot(a, b):
+    b = np.asarray(b)  # a constant may be a list
     y = np.sqrt(1 + a * a + b * b)
     return y, lambda dy: (dy * a / y, dy * b / y)
 

@@ -59,6 +59,7 @@ def compute_off_the_tape(writer, inputs):
             writer.write(f"inner.backward({loss})")
         else:
             loss = writer.define("l", f"m.tanh({writer.dice.choice(inputs)}) * 2")
+        writer.edits.clear()  # the function's constants are out of reach after it
         writer.write(f"return {loss}")
     writer.write(f"{loss} = in_a_thread(work)")
     return loss

@@ -190,7 +190,7 @@ def test_long_lines_that_are_learnt_by_heart_are_seen_to_be_copied(run):
         ("--length 120", "(copied)"),
         ("--length 127", "(copied)"),
         ("--length 15", "(cut)"),
-        (f"--length 99 --prime {'z' * 30}", "(cut)"),
+        (f"--length 0 --prime {'z' * 30}", "(cut)"),
     ]:
         sample = run(f"sample --temperature 0 --count 1 {options}")[1]
         assert sample.endswith(f"\t{mark}\n")

@@ -52,6 +52,12 @@ def test_no_op_makes_a_mat_of_integers_or_widens_float32():
     assert x.w.dtype == "float32"
 
 
+def test_raw_integers_and_compared_constants_take_a_float_precision():
+    assert_close(m.sigmoid(np.array([1, 200], "uint8")), [1 / (1 + np.exp(-1)), 1], 1e-15)
+    x = Mat([0.1], "float32")
+    assert all(values(x == tenth).all() for tenth in (0.1, [0.1], np.float64(0.1)))
+
+
 def test_a_mask_edited_after_it_was_used():
     w, done = Mat([2.0, 2.0]), np.array([False, False])
     with Graph() as graph:
@@ -144,6 +150,11 @@ def test_a_result_of_an_earlier_graph_is_a_constant_once_that_has_run_backward()
     first.backward(y)
     backprop(lambda: y + w)
     assert float(w.dw) == 6 + 1
+
+
+def test_a_copy_that_would_leave_the_tape_is_refused():
+    with pytest.raises(RuntimeError, match="detach"), Graph():
+        copy.deepcopy(Mat(3.0) * 2)
 
 
 def test_gradcheck_leaves_a_layer_as_it_was():
@@ -295,12 +306,50 @@ def test_a_rule_that_would_mean_something_else_when_compiled_is_refused(step, re
 
     p = Mat(np.zeros((2, 2)))
     p.dw = np.ones((2, 2))
-    with pytest.raises(m.TraceError, match=f"{reason}.*Leave out `pointwise`"):
+    with pytest.raises(m.TraceError, match=f"{reason}.*Set `pointwise = False`"):
         Mine({"p": p}).step()
     Mine.pointwise = False
     p.w += 1
     Mine({"p": p}).step()
     assert (values(p) <= 1).all()
+
+
+def own_rate(self, w, g, state, lr):
+    w -= (10 if w is self.params["p"].w else 1) * g
+
+
+def counts_calls(self, w, g, state, lr):
+    self.calls = getattr(self, "calls", 0) + 1
+    w -= g if self.calls < 1000 else 2 * g
+
+
+def keeps_a_copy(self, w, g, state, lr):
+    self.saved = w.copy()
+    w -= g
+
+
+def late_noise(self, w, g, state, lr):
+    w -= g + (np.random.default_rng().random() if self.t > 1 else 0)
+
+
+@pytest.mark.parametrize("update", [own_rate, counts_calls, keeps_a_copy, late_noise])
+def test_a_compiled_rule_must_be_the_same_for_every_parameter(update):
+    p = Mat([0.0])
+    solver = type("Mine", (m.Solver,), {"pointwise": True, "update": update})({"p": p})
+    with pytest.raises(m.TraceError, match="pointwise = False"):
+        for _ in range(2):
+            p.dw = [1.0]
+            solver.step()
+
+
+def test_a_rule_that_loses_its_last_change_is_refused():
+    class Clipped(m.Solver):
+        def update(self, w, g, state, lr):
+            w -= lr * g
+            w = w.clip(-1, 1)
+
+    with pytest.raises(TypeError, match=r"`w\[...\] = new`"):
+        Clipped({"p": Mat([1.0])}).step()
 
 
 def test_a_rule_that_returns_its_weights_is_refused():

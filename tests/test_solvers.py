@@ -166,7 +166,7 @@ def test_a_rule_that_does_not_work_in_place_is_refused(fused):
             if self.t > 1:
                 w -= lr * g
 
-    with pytest.raises(TypeError, match="Idle left the weights as they were: write `w -= step`"):
+    with pytest.raises(TypeError, match="Idle makes new weights and loses them: write `w -= step`"):
         take_steps(Idle(problem(), weight_decay=0.1), 1)
     assert_close(take_steps(Patient(problem(), lr=0.5), 2), np.zeros(41), 0)
 

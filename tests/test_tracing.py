@@ -1,5 +1,6 @@
 """What a user's own cell may and may not do."""
 
+import itertools
 import random
 import re
 from types import SimpleNamespace
@@ -142,14 +143,52 @@ def test_any_change_to_what_a_cell_reads_is_followed(f, change, monkeypatch):
     same_as_plain(kind)
 
 
+RNG = np.random.default_rng(0)
+
+
 @pytest.mark.parametrize(
-    "draw",
-    [random.random, lambda: random.random() < 0.5, lambda: np.random.default_rng().random(11)],
+    "draw", [random.random, lambda: RNG.random() < 0.02, lambda: RNG.random(11)]
 )
 def test_a_cells_own_random_numbers_are_new_at_each_step(draw):
-    random.seed(0)
     layer = m.Recurrent(1, 11, cell(gates=1)(lambda x, r, state: 0 * x[0] + draw()))
-    assert len(np.unique(values(layer(np.zeros((30, 1, 1)))[0])[:, 0, 0])) > 1
+    assert len(np.unique(values(layer(np.zeros((500, 1, 1)))[0])[:, 0, 0])) > 1
+
+
+def test_a_cell_that_counts_its_calls_is_refused_with_advice_that_works():
+    def counted(fused):
+        calls = itertools.count()
+        kind = cell(gates=1)(lambda x, r, state: 0 * x[0] + next(calls))
+        return m.Recurrent(1, 1, kind, fused=fused)(np.zeros((3, 1, 1)))[0]
+
+    with pytest.raises(m.TraceError, match=r"different each time.*fused=False"):
+        counted(fused=True)
+    assert_close(counted(fused=False), [[[0]], [[1]], [[2]]], 0)
+
+
+def test_a_users_op_on_a_learned_vector_gets_each_steps_gradient():
+    limited = m.op(lambda a: (a * 1, lambda dy: dy.clip(-0.1, 0.1)))
+    kind = cell(gates=1, params={"g": 1.0})(lambda x, r, state, g: tanh(x[0] * limited(g) + r[0]))
+    layers = [m.Recurrent(4, 11, kind, seed=0, fused=fused) for fused in (True, False)]
+    for layer in layers:
+        backprop(lambda layer=layer: layer(XS)[0].sum())
+    assert_close(layers[0].g.dw, layers[1].g.dw, 1e-6)
+
+
+def test_a_mat_that_params_cannot_find_is_not_left_untrained():
+    context, W = np.ones((2, 1)), Mat(np.ones((4, 3)))  # the cell works only for a batch of 2
+    kind = cell(gates=1)(lambda x, r, state: tanh(x[0] + m.concatenate([state[0], context], 1) @ W))
+    layer = m.Recurrent(4, 3, kind, dtype="float64")
+
+    def train(params):
+        solver = m.NAG(params)
+        for _ in range(2):
+            backprop(lambda: layer(XS)[0].sum())
+            solver.step()
+
+    with pytest.raises(RuntimeError, match="no solver moves"):
+        train(layer.params())
+    train(layer.params() | {"W": W})
+    assert (values(W) != 1).all()
 
 
 @pytest.mark.parametrize("fused", [True, False])

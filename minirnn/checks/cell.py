@@ -9,6 +9,8 @@ from pkgutil import resolve_name
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from minirnn.checks.mat import Mat
 from minirnn.core import cells
 from minirnn.ops.elementwise import cast, where
@@ -30,24 +32,20 @@ class Cell(cells.Cell):
 
     @cached_property
     def built_in(self) -> bool:
-        return self.equations.__module__ in ("minirnn.core.cells", "minirnn.layers.cells")
+        home = getattr(self.equations, "__globals__", {}).get(
+            "__name__"
+        )  # __module__ can be copied
+        return home in ("minirnn.core.cells", "minirnn.layers.cells")
 
     @cached_property
     def reads_r(self) -> bool:
         """False only if the function never mentions its second argument, on any branch."""
         if not isinstance(self.equations, FunctionType) or self.equations.__code__.co_argcount < 2:
             return True
-        r = self.equations.__code__.co_varnames[1]
-        for instruction in dis.get_instructions(self.equations):
-            # One instruction may load two variables.
-            names = (
-                instruction.argval if type(instruction.argval) is tuple else [instruction.argval]
-            )
-            if r in names and instruction.opname.startswith(
-                ("LOAD_FAST", "STORE_FAST", "MAKE_CELL")
-            ):
-                return True
-        return False
+        r, reads = self.equations.__code__.co_varnames[1], ("LOAD_FAST", "STORE_FAST", "MAKE_CELL")
+        code = dis.get_instructions(self.equations)
+        # ravel, since one instruction may load two variables.
+        return any(r in np.ravel(each.argval) for each in code if each.opname.startswith(reads))
 
     def __repr__(self) -> str:
         return f"Cell({self.name}, gates={self.gates}, states={self.states})"

@@ -17,14 +17,14 @@ from minirnn.core.tape import Result, current_graph
 from minirnn.ops import arrays, elementwise
 
 WATCH = unwrap(cells.watch)
-# For each op that mixes Mats with constant numbers, the first argument that may be such a number.
-FIRST_NUMBER = {
-    unwrap(op): 0
+# Which arguments of an op are numbers to compute with. For our other ops, it is the first alone.
+NUMBERS = {
+    unwrap(op): slice(None)
     for op in (
         *(tape.add, tape.sub, tape.mul, tape.matmul, functions.stack, arrays.join, arrays.matmul),
         *(elementwise.div, elementwise.maximum, elementwise.minimum),
     )
-} | {unwrap(elementwise.where): 1}
+} | {unwrap(elementwise.where): slice(1, None)}
 
 
 def checked(forward: Callable[..., Result], inputs: Sequence[Any], options: dict[str, Any]) -> Any:
@@ -57,12 +57,14 @@ def checked(forward: Callable[..., Result], inputs: Sequence[Any], options: dict
 def _with_constants_fixed(forward: Any, inputs: Sequence[Any], recording: bool) -> list[Any]:
     """Numbers take the Mats' precision, so that float32 stays float32."""
     fixed = [x if isinstance(x, Mat) or not recording else _copied(x, forward) for x in inputs]
-    for i in range(FIRST_NUMBER.get(forward, len(inputs)), len(inputs)):
+    if hasattr(forward, "by_user"):  # its integers may be indices
+        return fixed
+    for i in range(len(fixed))[NUMBERS.get(forward, slice(1))]:
         x = fixed[i]
-        if isinstance(x, Real | np.bool_) and forward is not unwrap(functions.stack):
+        if isinstance(x, Real | np.bool_):
             fixed[i] = float(x)
-        elif isinstance(x, (Real, list, tuple, range, np.ndarray, xp.ndarray)):
-            fixed[i] = xp.asarray(x, _precision([mat.w for mat in mats_among(inputs)]))
+        elif isinstance(x, (list, tuple, range, np.ndarray, xp.ndarray)):
+            fixed[i] = xp.asarray(x, _precision([mat.w for mat in mats_among(inputs)] or [x]))
     return fixed
 
 
@@ -102,21 +104,27 @@ def op(forward: Callable[..., Result]) -> Callable[..., Any]:
 
     @wraps(forward)
     def users_forward(*arguments: Any, **options: Any) -> Result:
-        def as_floats(y: Any) -> Any:
-            if getattr(y, "dtype", None) is not None and y.dtype.kind in "biu":
-                return y.astype(_precision(arguments))
-            return y
-
         result = forward(*arguments, **options)
         if not (type(result) is tuple and len(result) == 2 and callable(result[1])):
             raise TypeError(f"{forward.__name__} must return its value and a backward function")
-        y, backward = result
-        return tuple(map(as_floats, y)) if isinstance(y, tuple) else as_floats(y), backward
+        return result
+
+    @wraps(users_forward)
+    def on_mats(*inputs: Any, **options: Any) -> Any:
+        result = checked(users_forward, inputs, options)
+        if mats := mats_among(inputs):  # whatever the constants, the result has their precision
+            precision = _precision([mat.w for mat in mats])
+            for y in result if isinstance(result, tuple) else (result,):
+                if y.w.dtype != precision:
+                    y.w = y.w.astype(precision)
+        return result
 
     users_forward.by_user = True  # type: ignore[attr-defined]
-    return tape.op(users_forward)
+    return on_mats
 
 
 def pointwise(name: str, f: Callable[..., Any], slope: Callable[..., Any]) -> Callable[..., Any]:
     """An op that applies y = f(x) to each element. `slope(x, y)` is dy/dx."""
-    return op(unwrap(functions.pointwise(name, f, slope)))
+    forward = unwrap(functions.pointwise(name, f, slope))
+    forward.linear_in_dy = True
+    return op(forward)

@@ -106,6 +106,8 @@ class Mat(methods.Mat):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy belongs to no tape. Naming `_blank` makes pickle import this module."""
+        if self.origin is not None and self.origin is getattr(current_graph.get(), "origin", None):
+            raise RuntimeError("a copy would lose this Mat's gradient: use it, or its .detach()")
         return _blank, (), {name: x for name, x in vars(self).items() if name != "origin"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

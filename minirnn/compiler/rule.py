@@ -10,7 +10,7 @@ from minirnn import backend
 from minirnn.backend import Array
 from minirnn.compiler import target, threads
 from minirnn.compiler.program import Node, Operand, RuleProgram
-from minirnn.compiler.symbol import REPEATS, Symbol, Trace, TraceError
+from minirnn.compiler.symbol import Symbol, Trace, TraceError
 
 
 class _AnyShape:
@@ -49,19 +49,13 @@ def trace_rule(
     try:
         rule(*symbols)
     except TypeError as error:  # a TraceError, or Python's own complaint about a symbol
-        raise _refusal(error) from error
+        raise refusal(error) from error
     results = tuple([symbol.name for symbol in symbols])
     return _program(tuple(trace.names), results, len(trace.constants)), trace.constants
 
 
-def check_repeatable(rule: Callable[..., None], arrays: int, dtype: Any) -> None:
-    """One trace serves every parameter, so all traces of a step must be alike."""
-    if len({repr(trace_rule(rule, arrays, dtype)) for _ in range(REPEATS)}) > 1:
-        raise _refusal("it does something different each time, such as drawing a random number")
-
-
-def _refusal(reason: object) -> TraceError:
-    return TraceError(f"the solver cannot be compiled: {reason}. Leave out `pointwise`")
+def refusal(reason: object) -> TraceError:
+    return TraceError(f"the solver cannot be compiled: {reason}. Set `pointwise = False`")
 
 
 def apply_pointwise(

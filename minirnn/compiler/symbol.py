@@ -45,6 +45,10 @@ class TraceError(TypeError):
     """A function does something that a kernel cannot do."""
 
 
+class Unrepeatable(TraceError):
+    """The function changes as it runs. Tracing has run it, so the plain tape would now differ."""
+
+
 class Units(int):
     """The length of a cell's last axis. It is an argument, so one kernel serves any width."""
 
@@ -105,6 +109,8 @@ class Symbol:
                     booleans.append(isinstance(x, (bool, np.bool_)))
                     continue
                 x = trace.array(x)
+            if x.trace is not trace:
+                raise TraceError("it uses a value that it kept from an earlier call")
             if x.shape is not shape and x.shape != shape:
                 shape = _broadcast(x.shape, shape)
             operands.append(x.name)

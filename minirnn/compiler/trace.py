@@ -5,9 +5,10 @@ it computes from real Mats alone, such as sigmoid(leak), is computed for real on
 The result enters the kernel as one more vector.
 """
 
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from inspect import unwrap
+from contextlib import contextmanager, suppress
+from inspect import getclosurevars, unwrap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from minirnn.checks.mat import Mat
 from minirnn.checks.watching import watched
 from minirnn.compiler.assemble import assemble
 from minirnn.compiler.program import CellProgram
-from minirnn.compiler.symbol import BOOL, REPEATS, Symbol, Trace, TraceError, Units
+from minirnn.compiler.symbol import BOOL, REPEATS, Symbol, Trace, TraceError, Units, Unrepeatable
 from minirnn.core import tape
 from minirnn.ops import noise
 
@@ -55,6 +56,7 @@ class CellTrace(Trace):
         self.vectors: list[Any] = []
         self.stand_ins: list[Mat] = []  # one for each vector
         self.generators: list[Any] = []
+        self.played = False
 
     def inputs(self, letter: str, count: int) -> list[Mat]:
         names = [f"{letter}{i}" for i in range(count)]
@@ -92,11 +94,17 @@ class CellTrace(Trace):
         for mat, gradient in zip(self.new, self.inputs("d", len(self.new)), strict=True):
             mat.add_grad(gradient.w)
         tape.Graph.play(self.graph)  # the ordinary backward pass, which now writes nodes
+        self.played = True
 
     def summary(self) -> tuple[Any, ...]:
-        """Equal for two runs only if they computed the same, through the same paths of Mats."""
-        number = {id(mat): i for i, mat in enumerate(self.x + self.r + self.state + self.stand_ins)}
+        """Equal for two runs only if they compute the same, both forward and backward."""
         paths: list[Any] = []
+        mats = self.x + self.r + self.state + self.stand_ins
+        if any(hasattr(record.forward, "by_user") for record in self.graph.tape):
+            self.backward()  # a user's backward function might read anything
+            paths += self.gradient_names()
+        number = {id(mat): i for i, mat in enumerate(mats)}
+        # Our own ops' gradients follow from which Mats went where, so they need not be traced.
         for record in self.graph.tape:
             paths.append((record.forward, *[number.get(id(x)) for x in record.inputs]))
             for y in record.outputs:
@@ -130,6 +138,9 @@ class _Tape(Inspection):
         if Symbol not in map(type, arrays):
             if forward is DROP:
                 raise TraceError("it applies dropout to a value that is the same at every step")
+            if hasattr(forward, "by_user") and not hasattr(forward, "linear_in_dy"):
+                # Its backward function would get the gradient of all steps at once.
+                raise TraceError(f"it applies {forward.__name__} to learned vectors alone")
             with recording_on(self.outer):
                 return checked(forward, inputs, options)
         if xp.ndarray in map(type, arrays):
@@ -176,14 +187,10 @@ def trace_cell(
         summary = trace.summary()
         if not cell.built_in:
             key = getattr(cell.equations, "__code__", cell), summary
-        # Our ops' backward functions follow from their forward ones. A user's might read anything.
-        if users_ops := any(hasattr(record.forward, "by_user") for record in trace.graph.tape):
-            trace.backward()
-            key = key[0], summary[:3], tuple(trace.names), trace.gradient_names()
         if (program := _programs.get(key)) is None:
-            for _ in range(0 if cell.built_in else REPEATS):
-                _check_same(run(None), trace, summary)
-            if not users_ops:
+            if not cell.built_in:
+                _check_repeatable(cell, lambda: run(None), summary, trace.vectors)
+            if not trace.played:
                 trace.backward()
             if len(_programs) > 1000:
                 _programs.clear()
@@ -191,17 +198,37 @@ def trace_cell(
     return Traced(program, trace.vectors, trace.generators)
 
 
-def _check_same(again: CellTrace, first: CellTrace, summary: tuple[Any, ...]) -> None:
+def _check_repeatable(cell: Cell, run: Any, summary: Any, vectors: Sequence[Any]) -> None:
+    """A kernel does the same at every step, so the cell must do the same every time."""
+
     def values(vector: Any) -> np.ndarray:
         return to_numpy(vector.w if isinstance(vector, Mat) else vector)
 
-    pairs = zip(again.vectors, first.vectors, strict=False)
-    same_vectors = all(np.array_equal(values(a), values(b), equal_nan=True) for a, b in pairs)
-    if again.summary()[:4] != summary[:4] or not same_vectors:
-        raise TraceError(
-            "it does something different each time, and a kernel would do the same at every step: "
-            "for random numbers, use dropout"
+    before = _states_of_generators(cell)
+    for _ in range(REPEATS):
+        again = run()
+        same = again.summary() == summary and all(
+            np.array_equal(values(a), values(b), equal_nan=True)
+            for a, b in zip(again.vectors, vectors, strict=True)
         )
+        if _states_of_generators(cell) != before:
+            raise TraceError("it draws random numbers other than by minirnn.dropout")
+        if not same:
+            raise Unrepeatable(
+                "it does something different each time that it is called. Keep what changes in "
+                "its state, draw random numbers with dropout, or pass fused=False"
+            )
+
+
+def _states_of_generators(cell: Cell) -> str:
+    """Of those that the cell can be seen to reach. A rare draw may not show in its results."""
+    f = cell.equations
+    near = [*getattr(f, "__globals__", {}).values()]
+    with suppress(TypeError, ValueError):  # not a plain function, or a variable has no value yet
+        near += getclosurevars(f).nonlocals.values()
+    own = [x.bit_generator.state for x in near if isinstance(x, np.random.Generator)]
+    legacy: Any = np.random.get_state()  # noqa: NPY002
+    return repr([hash(random.getstate()), hash(legacy[1].tobytes()), legacy[2:], own])
 
 
 @contextmanager
@@ -211,6 +238,7 @@ def _tracing(cell: Cell) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise TraceError(f"the cell {cell.name} cannot be compiled: {error}") from error
+        kind = Unrepeatable if isinstance(error, Unrepeatable) else TraceError
+        raise kind(f"the cell {cell.name} cannot be compiled: {error}") from error
     finally:
         watched.reset(before)

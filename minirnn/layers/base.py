@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import cache
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from minirnn.checks import Mat
 from minirnn.checks.cell import Cell
 from minirnn.checks.mat import check_untied
 from minirnn.checks.watching import watched
-from minirnn.compiler.symbol import TraceError
+from minirnn.compiler.symbol import TraceError, Unrepeatable
 from minirnn.ops.elementwise import cast
 
 Seed = int | np.random.Generator | None
@@ -42,6 +42,8 @@ class Layer:
             return plain(*args, **options)
         try:
             return compiled(*args, **options)
+        except Unrepeatable:
+            raise
         except TraceError as error:
             reason = str(error)
         result = plain(*args, **options)  # first, so that a real mistake gets only its own error
@@ -57,8 +59,20 @@ class Layer:
         count = sum(p.w.size for p in params.values())
         return f"{type(self).__name__}{kind} with {count:,} parameters" + "".join(rows)
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def __getstate__(self) -> Any:
-        check_untied(self.params())  # pickle and deepcopy would untie them
+        """Refuse what pickle or deepcopy would change."""
+        params = self.params()
+        check_untied(params)
+        if "cell.0" in params:
+            raise TypeError(
+                "a copy would not hold the Mats that the cell reads from outside: "
+                "declare them with @cell(params=...)"
+            )
         return super().__getstate__()
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from minirnn.backend import xp
 from minirnn.checks import Mat
 from minirnn.checks.cell import Cell
-from minirnn.checks.graph import Inspection
+from minirnn.checks.graph import Inspection, mats_among
 from minirnn.checks.watching import watching
+from minirnn.core.tape import Record, current_graph
 from minirnn.layers.base import Layer, Seed, check_sizes, uniform
 from minirnn.layers.cells import lstm
 from minirnn.layers.dense import Embedding
@@ -95,9 +96,25 @@ class Recurrent(Layer):
 
     def _run(self, xs: Any, state: Any, **options: Any) -> tuple[Mat, State]:
         arguments = self.cell, xs, state, self.Wx, self.Wh, self.b, self.bh
-        return self._either(
-            scan, unroll, *arguments, params=self.vectors(), rng=self.rng, **options
-        )
+        options |= {"params": self.vectors(), "rng": self.rng}
+        graph = None if self.cell.built_in else current_graph.get()
+        first = len(graph.tape) if graph else 0
+        result = self._either(scan, unroll, *arguments, **options)
+        if graph and self.Wx.is_parameter and not self.Wx.has_grad:
+            self._check_all_trained(
+                graph.tape[first:], [xs, *(state if type(state) in (tuple, list) else [state])]
+            )
+        return result
+
+    def _check_all_trained(self, records: list[Record], given: list[Any]) -> None:
+        """A solver has cleared our gradients. A Mat that still has one is in no solver's care."""
+        own = set(map(id, [*given, *vars(self).values()]))
+        for x in (x for record in records for x in mats_among(record.inputs)):
+            if x.has_grad and x.origin is None and not x.is_parameter and id(x) not in own:
+                raise RuntimeError(
+                    f"the cell {self.cell.name} reads a Mat {x.shape} that no solver moves: "
+                    "declare it with @cell(params=...), give it to the solver, or read its .w"
+                )
 
 
 class Bidirectional(Layer):

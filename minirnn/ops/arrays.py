@@ -29,7 +29,7 @@ def concatenate(mats: Sequence[Any], axis: int = 0) -> Any:
 
 def stack(mats: Sequence[Any], axis: int = 0) -> Any:
     """Join Mats of one shape along a new axis."""
-    return functions.stack(*mats, axis=axis)
+    return functions.stack(*[np.asarray(x) if np.isscalar(x) else x for x in mats], axis=axis)
 
 
 def split(x: Any, parts: int | Sequence[int], axis: int = 0) -> Any:

@@ -33,8 +33,10 @@ def _comparison(compare: Callable[..., Any]) -> Callable[..., Any]:
     """A comparison has no gradient. It gives a plain array of booleans, for `where`."""
 
     def method(mat: Mat, other: Any) -> Any:
-        if isinstance(other, list | tuple | np.ndarray):
-            other = xp.asarray(other)
+        if isinstance(other, np.generic):
+            other = other.item()
+        elif isinstance(other, (list, tuple, np.ndarray, xp.ndarray)):
+            other = xp.asarray(other, mat.w.dtype)  # so that 0.1 in float32 equals [0.1]
         return compare(mat.w, other.w if isinstance(other, Mat) else other)
 
     return method

@@ -14,10 +14,10 @@ from minirnn.checks import Mat
 from minirnn.checks.graph import note_moved
 from minirnn.checks.mat import check_untied
 from minirnn.compiler import target
-from minirnn.compiler.rule import apply_pointwise, check_repeatable
-from minirnn.compiler.symbol import TraceError
+from minirnn.compiler.rule import apply_pointwise
+from minirnn.compiler.symbol import REPEATS, TraceError
 from minirnn.core import solver as core
-from minirnn.solvers.mistakes import check_in_place, check_range
+from minirnn.solvers.mistakes import check_compilable, check_in_place, check_range
 from minirnn.solvers.stats import Stats
 
 SCALARS = np.float32, np.float64
@@ -83,7 +83,7 @@ class Solver(core.Solver):
         """
         self._check_weights()
         self.t += 1
-        if not self._rule_checked:
+        if not getattr(self.update, "__module__", "").startswith("minirnn."):
             self._check_rule()
         for p in self.params.values():
             if not p.has_grad and p._dw is not None:  # the user has read dw, or written into it
@@ -158,10 +158,13 @@ class Solver(core.Solver):
             slot[...] = value
 
     def _check_rule(self) -> None:
-        w = next(iter(self.params.values())).w
-        check_in_place(self, w)
+        w, first_time = self._arrays_checked[0], not self._rule_checked
+        if first_time:
+            check_in_place(self, w)
         if self.pointwise:
-            check_repeatable(partial(self._whole_rule, 0.5), 2 + len(self.slots), w.dtype)
+            check_compilable(
+                self, partial(self._whole_rule, 0.5), w.dtype, REPEATS if first_time else 2
+            )
         self._rule_checked = True
 
     def _warn(self, message: str) -> None:

@@ -6,7 +6,11 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from minirnn.backend import Array, xp
+from minirnn.compiler.rule import refusal, trace_rule
+from minirnn.compiler.symbol import Symbol
 
 
 def check_range(below: float, **options: float | None) -> None:
@@ -19,23 +23,37 @@ def check_range(below: float, **options: float | None) -> None:
 
 def check_in_place(solver: Any, w: Array) -> None:
     """A rule may leave the weights alone in some steps, so only a suspect one is put on trial."""
-    if _may_make_a_new_w(solver.update):
-        trial = xp.ones_like(w)
-        solver.update(trial, xp.ones_like(w), solver.new_state(w), 0.5)
-        if (trial == 1).all():
-            name = type(solver).__name__
-            raise TypeError(f"{name} left the weights as they were: write `w -= step`, in place")
+    if not hasattr(solver.update, "__func__") or solver.update.__code__.co_argcount < 2:
+        return
+    name = solver.update.__code__.co_varnames[1]
+    assigned = returned = unread = False
+    for before, this in pairwise(dis.get_instructions(solver.update)):
+        if this.opname.startswith(("STORE_FAST", "LOAD_FAST")) and name in np.ravel(this.argval):
+            # An operator such as -= stores too, but only what was there already.
+            unread = this.opname == "STORE_FAST" and not before.argrepr.endswith("=")
+            assigned |= unread
+        returned |= this.opname == "RETURN_VALUE" and before.opname != "LOAD_CONST"
+    if assigned or returned:
+        trial, state = xp.ones_like(w), solver.new_state(w)
+        solver.update(trial, xp.ones_like(w), state, 0.5)
+        uses_out = ("out",) in solver.update.__code__.co_consts  # w = np.add(w, step, out=w)
+        if (trial == 1).all() or (unread and not uses_out):
+            raise TypeError(
+                f"{type(solver).__name__} makes new weights and loses them: write `w -= step` or "
+                "`w[...] = new`, in place"
+            )
 
 
-def _may_make_a_new_w(update: Callable[..., Any]) -> bool:
-    """Does the method return a value, or assign to its `w` other than with `-=` and its like?"""
-    if not hasattr(update, "__func__") or update.__code__.co_argcount < 2:
-        return False
-    w = update.__code__.co_varnames[1]
-    for before, this in pairwise(dis.get_instructions(update)):
-        target = this.argval[0] if type(this.argval) is tuple and this.argval else this.argval
-        if this.opname.startswith("STORE_") and target == w and not before.argrepr.endswith("="):
-            return True
-        if this.opname == "RETURN_VALUE" and before.opname != "LOAD_CONST":
-            return True
-    return False
+def check_compilable(solver: Any, rule: Callable[..., None], dtype: Any, repeats: int) -> None:
+    """One trace serves every parameter, so a rule must be the same for each, and keep nothing."""
+    if not {"params", "state", "id"}.isdisjoint(solver.update.__code__.co_names):
+        raise refusal("it looks at which parameter it was given")
+    outcomes = set()
+    for _ in range(repeats):
+        program, constants = trace_rule(rule, 2 + len(solver.slots), dtype)
+        if Symbol in map(type, vars(solver).values()):
+            raise refusal("it keeps an array outside its slots")
+        counters = [x for x in vars(solver).values() if type(x) in (int, float)]
+        outcomes.add((program, repr(constants + counters)))
+    if len(outcomes) > 1:
+        raise refusal("it does something different each time, such as drawing a random number")

@@ -15,6 +15,10 @@ VECTOR, SCALAR = m.Mat(normal(4, H), dtype), m.Mat(0.7, dtype)
 
 def shifted(a):
     return a + SHIFT
+
+@m.op
+def clip_gradient(a):
+    return a * 1, lambda dy: np.maximum(dy, -0.1)
 """
 CHANGES = {
     "GAIN": "GAIN = -0.8",
@@ -26,6 +30,7 @@ CHANGES = {
     "VECTOR": "VECTOR.w = m.Mat(normal(5, H), dtype).w",
 }
 
+# {a}, {b} and {c} may be learned vectors, or sums over the units. g0 is always (B, H).
 COMPILED = [
     "{a} + {b}",
     "{a} - {b}",
@@ -56,9 +61,10 @@ COMPILED = [
     "{a} * (({b} > 0.137) & ({c} < 0.411))",
     "{a}.detach() * {b}",
     "m.watch('seen', {a})",
-    "own_op({a}, {b})",
-    "own_op({a}, {a})",
-    "own_function({a})",
+    "own_op({a}, g0)",
+    "own_op(g0, {a})",
+    "own_op(g0, g0)",
+    "own_function({a} - g0)",
 ]
 OVER_THE_UNITS = [
     "{a}.mean(-1, keepdims=True)",
@@ -85,7 +91,7 @@ FROM_OUTSIDE = [
     "{a} + VECTOR.sum(-1, keepdims=True) / H",
     "{a} * VECTOR.detach() + VECTOR",
 ]
-RANDOM = ["m.dropout({a}, 0.3)", "m.where(m.dropout({a} * 0 + 1, 0.5) > 0, {a}, {b})"]
+RANDOM = ["m.dropout({a} + g0, 0.3)", "m.where(m.dropout(g0 * 0 + 1, 0.5) > 0, {a}, {b})"]
 DOUBTFUL = [
     "{a} * (({b} > 0.137) + ({c} >= 0.137))",
     "{a} * (1 - ({b} > 0.137))",
@@ -93,6 +99,7 @@ DOUBTFUL = [
     "{a} + ({b} > 0.137).astype(int)",
     "m.Mat({a}) * {b}",
     "{a} * {b}.w",
+    "own_function({a})",
     "{a} / {b}.shape[-1]",
     "{a} * len({b}.shape)",
     "m.softmax({a})",
@@ -104,12 +111,19 @@ DOUBTFUL = [
     "x[0].mean(-1)[:, None]",
     "{a} + VECTOR.mean()",
     "{a} + VECTOR[0]",
+    "{a} * m.dropout(VECTOR, 0.3)",
+    "m.dropout({a}.mean(-1, keepdims=True), 0.3)",
     "{a} * ARRAY.tolist()",
     "{a} * ARRAY[None]",
     "{a} * ARRAY[:1]",
 ]
-# These make a sequence depend on the others in its batch, which PyTorch's twin runs apart.
-ACROSS_THE_BATCH = ["{a} - x[0].mean(0, keepdims=True)", "{a} * x[0].mean()", "{a} / len(x[0])"]
+# These can make a sequence depend on the others in its batch, which PyTorch's twin runs apart.
+ACROSS_THE_BATCH = [
+    "{a} * clip_gradient(VECTOR)",
+    "{a} - x[0].mean(0, keepdims=True)",
+    "{a} * x[0].mean()",
+    "{a} / len(x[0])",
+]
 
 
 class RandomCell:

@@ -75,6 +75,7 @@ POINTWISE = [
     "m.where({k}, {a}, 0)",
     "m.where({a} < 0.137, {k}, {a})",
     "{a} * ({b} > 0.137)",
+    "{a} * ({a} * 0 + 0.1 == [0.1])",
     "{a}.detach() * {b}",
     "m.Mat({a}) + {b}",
     "m.dropout({a}, 0.3, np.random.default_rng(5))",

@@ -1,6 +1,7 @@
 """minirnn beside PyTorch and JAX, in float32. Prints Markdown tables.
 
-python benchmarks/speed.py [steps] [bfloat16] [random] [other] [start] [memory] [--chart FILE]
+python benchmarks/speed.py [steps] [bfloat16] [random] [cells] [random-cells] [other] [start]
+    [memory] [--chart FILE]
 """
 
 import argparse
@@ -10,12 +11,23 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import with_numpy
 from timing import PEERS, compare
-from work import CHAIN, SAMPLED, SCORED, STEPS, VALIDATED, Shape, random_shapes
+from work import (
+    CHAIN,
+    NEWER_CELLS,
+    SAMPLED,
+    SCORED,
+    STANDARD,
+    STEPS,
+    VALIDATED,
+    Shape,
+    random_shapes,
+)
 
 
 def row(*cells: object) -> None:
@@ -42,11 +54,13 @@ def training_steps(shapes: list[Shape], rounds: int) -> dict[str, dict[str, floa
     speedups, peaks = {}, []
     for shape in shapes:
         entries = {name: (library, "training_step", shape) for name, library in libraries.items()}
+        if shape.cell == "mgu":
+            entries["PyTorch compiled"] = "torch", "compiled_step", shape
         timings = compare(entries | {"peak": ("numpy", "peak")}, rounds, untuned)
         seconds = {name: timing.seconds for name, timing in timings.items()}
         peaks.append(with_numpy.FLOPS / seconds["peak"])
         ours = seconds["minirnn"]
-        theirs = {name: min(seconds[name], seconds[f"{name} untuned"]) for name in PEERS}
+        theirs = {peer: min(seconds[x] for x in seconds if x.startswith(peer)) for peer in PEERS}
         speedups[str(shape)] = {name: theirs[name] / ours for name in PEERS}
         row(
             shape,
@@ -60,6 +74,40 @@ def training_steps(shapes: list[Shape], rounds: int) -> dict[str, dict[str, floa
     print(f"\nMedian {statistics.median(ratios):.2f}x, lowest {min(ratios):.2f}x.", end=" ")
     print(f"Peak {min(peaks) / 1e9:.0f} to {max(peaks) / 1e9:.0f} GFLOP/s.")
     return speedups
+
+
+def newer_cells(shapes: list[Shape], rounds: int) -> None:
+    """Beside the peers, and beside minirnn's own LSTM of the same size."""
+    peers = {
+        "PyTorch": ("torch", "training_step"),
+        "torch.compile": ("torch", "compiled_step"),
+        "JAX": ("jax", "training_step"),
+    }
+    titles = [f"{name}, ms" for name in ("minirnn", *peers)]
+    header(
+        "Step, batch x length", *titles, "Against the fastest", "Times our LSTM's", "Share of peak"
+    )
+    ratios = []
+    for shape in shapes:
+        entries = {"ours": ("minirnn", "training_step", shape)}
+        entries["lstm"] = "minirnn", "training_step", replace(shape, cell="lstm")
+        entries |= {name: (*work, shape) for name, work in peers.items()}
+        timings = compare(entries | {"peak": ("numpy", "peak")}, rounds)
+        ours, lstm, *theirs, peak = (timing.seconds for timing in timings.values())
+        ratios.append(min(theirs) / ours)
+        share = shape.flops / ours / (with_numpy.FLOPS / peak)
+        times = (figure(1e3 * taken) for taken in (ours, *theirs))
+        row(shape, *times, f"{ratios[-1]:.2f}x", f"{ours / lstm:.2f}", f"{share:.0%}")
+    print(f"\nMedian {statistics.median(ratios):.2f}x, lowest {min(ratios):.2f}x.")
+
+
+def cells() -> None:
+    newer_cells([replace(STANDARD, cell=name) for name in NEWER_CELLS], 9)
+    header("Step", "minirnn, ms", "PyTorch packed, ms", "Ratio")
+    timings = compare({library: (library, "name_classifier") for library in ("minirnn", "torch")})
+    ours, theirs = (timing.seconds for timing in timings.values())
+    title = "Bidirectional LSTM 1x64, 64 padded names"
+    row(title, figure(1e3 * ours), figure(1e3 * theirs), f"{theirs / ours:.2f}x")
 
 
 def bfloat16() -> None:
@@ -155,7 +203,7 @@ def draw(speedups: dict[str, dict[str, float]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "tables", nargs="*", default=["steps", "random", "other", "start", "memory"]
+        "tables", nargs="*", default=["steps", "random", "cells", "other", "start", "memory"]
     )
     parser.add_argument("--chart", type=Path, help="draw the first table in this file")
     parser.add_argument("--seed", type=int, default=0, help="for the random shapes")
@@ -169,6 +217,8 @@ def main() -> None:
     tables = {"steps": steps, "bfloat16": bfloat16, "other": other_work, "start": start_up}
     tables |= {
         "memory": memory,
+        "cells": cells,
+        "random-cells": lambda: newer_cells(random_shapes(9, arguments.seed, NEWER_CELLS), 3),
         "random": lambda: training_steps(random_shapes(12, arguments.seed), 3),
     }
     for table in arguments.tables:

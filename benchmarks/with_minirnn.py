@@ -7,12 +7,17 @@ from work import (
     CLIP,
     DECAY_RATE,
     EPS,
+    LANGUAGES,
+    LETTERS,
     LR,
+    NAME_EMBED,
+    NAME_HIDDEN,
     SAMPLED,
     SCORED,
     STANDARD,
     VALIDATED,
     Shape,
+    padded_names,
     text_ids,
     weights_and_gradients,
 )
@@ -44,6 +49,26 @@ def training_step(shape: Shape) -> Work:
         nonlocal state
         with Graph() as graph:
             loss, state = model.loss(inputs, targets, state)
+        graph.backward(loss)
+        solver.step()
+
+    return step
+
+
+def name_classifier() -> Work:
+    model = minirnn.Layer()
+    model.embedding = minirnn.Embedding(LETTERS, NAME_EMBED, seed=0)
+    model.both_ways = minirnn.Bidirectional(NAME_EMBED, NAME_HIDDEN, seed=0)
+    model.output = minirnn.Linear(2 * NAME_HIDDEN, LANGUAGES, seed=0)
+    solver = RMSprop(model.params(), LR, decay_rate=DECAY_RATE, eps=EPS, clip=CLIP)
+    letters, lengths, classes = padded_names()
+
+    def step() -> None:
+        with Graph() as graph:
+            _, (ahead, behind) = model.both_ways(model.embedding(letters), lengths=lengths)
+            loss = model.output.cross_entropy(
+                minirnn.concatenate([ahead[0], behind[0]], 1), classes
+            )
         graph.backward(loss)
         solver.step()
 
@@ -93,7 +118,7 @@ def solver_step(name: str, hidden: int) -> Work:
 
     def step() -> None:
         for p, (_, gradient) in zip(params.values(), arrays, strict=True):
-            p.add_grad(gradient, copy=False)  # as the layers hand over their gradients
+            p._dw, p.has_grad = gradient, True  # with no copy, as the layers hand theirs over
         solver.step()
 
     return step

@@ -12,7 +12,7 @@ LR, DECAY_RATE, EPS, CLIP = 1e-3, 0.999, 1e-8, 5.0
 class Shape:
     """A character model and the batch that one training step takes."""
 
-    cell: str  # lstm, gru, rnn, or mgu: the minimal gated unit, standing for a user's own cell
+    cell: str  # one of minirnn's, or mgu: the minimal gated unit, standing for a user's own cell
     layers: int
     hidden: int
     batch: int
@@ -21,20 +21,21 @@ class Shape:
     embed: int = 64
 
     def __str__(self) -> str:
-        cell = "Own cell" if self.cell == "mgu" else self.cell.upper()
+        cell = self.cell if "_" in self.cell else self.cell.upper().replace("MGU", "Own cell")
         symbols = "" if self.vocab == 65 else f", {self.vocab:,} symbols"
         return f"{cell} {self.layers}x{self.hidden}, {self.batch} x {self.seq}{symbols}"
 
     @property
     def gates(self) -> int:
-        return {"lstm": 4, "gru": 3, "mgu": 2, "rnn": 1}[self.cell]
+        return {"gru": 3, "mgu": 2, "min_gru": 2, "rnn": 1}.get(self.cell, 4)
 
     @property
     def flops(self) -> int:
         """The matrix products of one step, forward and backward, done the cheapest way."""
         tokens, width = self.batch * self.seq, self.gates * self.hidden
         first = len(np.unique(self.tokens()[0])) * self.embed * width  # once for each symbol
-        others = tokens * (2 * self.layers - 1) * self.hidden * width
+        recurrent = 0 if self.cell == "min_gru" else self.layers
+        others = tokens * (self.layers - 1 + recurrent) * self.hidden * width
         return 6 * (first + others + tokens * self.hidden * self.vocab)
 
     def tokens(self) -> tuple[np.ndarray, np.ndarray]:
@@ -57,11 +58,16 @@ STEPS = [
 ]
 
 
-def random_shapes(count: int, seed: int) -> list[Shape]:
+NEWER_CELLS = "layernorm_lstm", "peephole_lstm", "min_gru"
+
+
+def random_shapes(
+    count: int, seed: int, cells: tuple[str, ...] = ("lstm", "gru", "rnn", "mgu")
+) -> list[Shape]:
     rng = np.random.default_rng(seed)
     return [
         Shape(
-            cell=str(rng.choice(["lstm", "gru", "rnn", "mgu"])),
+            cell=str(rng.choice(cells)),
             layers=int(rng.integers(1, 4)),
             hidden=int(rng.integers(30, 601)),
             batch=int(rng.integers(8, 129)),
@@ -69,6 +75,20 @@ def random_shapes(count: int, seed: int) -> list[Shape]:
         )
         for _ in range(count)
     ]
+
+
+LETTERS, LANGUAGES, NAME_EMBED, NAME_HIDDEN = 27, 18, 32, 64
+
+
+def padded_names() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Letters (T, 64), lengths and classes of made-up names, as long as real first names are."""
+    rng = np.random.default_rng(0)
+    lengths = rng.normal(6.1, 1.5, 64).round().clip(2, 15).astype(np.int64)
+    return (
+        rng.integers(LETTERS, size=(lengths.max(), 64)),
+        lengths,
+        rng.integers(LANGUAGES, size=64),
+    )
 
 
 SAMPLED, SCORED, VALIDATED = 1000, 20_000, 111_540  # characters; the last is Shakespeare's tenth

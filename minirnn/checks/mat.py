@@ -67,7 +67,7 @@ class Mat(methods.Mat):
     @property
     def dw(self) -> Array:
         if isinstance(self._dw, np.generic):
-            self._dw = np.asarray(self._dw)
+            self._dw = np.asarray(self._dw, self.w.dtype)
         return _core_dw(self)
 
     @dw.setter

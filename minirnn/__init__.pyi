@@ -8,7 +8,7 @@ from .checks.hook import op as op, pointwise as pointwise
 from .checks.watching import watch as watch, watching as watching
 from .compiler.symbol import TraceError as TraceError
 from .compiler.threads import get_threads as get_threads, set_threads as set_threads
-from .core.functions import relu as relu, sigmoid as sigmoid, tanh as tanh
+from .core.functions import sigmoid as sigmoid, tanh as tanh
 from .errors import InputError as InputError
 from .formats.recurrentjs import export_recurrentjs as export_recurrentjs
 from .formats.storing import load as load, save as save
@@ -48,6 +48,7 @@ from .ops.elementwise import (
     log_sigmoid as log_sigmoid,
     maximum as maximum,
     minimum as minimum,
+    relu as relu,
     softplus as softplus,
     sqrt as sqrt,
     where as where,

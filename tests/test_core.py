@@ -9,7 +9,7 @@ import sys
 sys.modules["numba"] = None  # so that importing it fails
 
 import numpy as np
-from minirnn.core.cells import LSTM, unroll
+from minirnn.core.cells import lstm, unroll
 from minirnn.core.functions import cross_entropy
 from minirnn.core.solver import RMSprop
 from minirnn.core.tape import Graph, Mat
@@ -22,7 +22,7 @@ p = {name: Mat(rng.normal(0, 0.3, shape)) for name, shape in shapes.items()}
 solver, zeros = RMSprop(p, lr=0.01), Mat(np.zeros((1, H)))
 for _ in range(100):
     with Graph() as graph:
-        hs, _ = unroll(LSTM, Mat(np.eye(V)[ids[:-1]]), [zeros, zeros], p["Wx"], p["Wh"], p["b"])
+        hs, _ = unroll(lstm, Mat(np.eye(V)[ids[:-1]]), [zeros, zeros], p["Wx"], p["Wh"], p["b"])
         loss = cross_entropy(hs @ p["Wy"], ids[1:])
     graph.backward(loss)
     solver.step()

@@ -29,7 +29,8 @@ def test_a_module_imports_only_from_the_rows_above_it():
         for library, *inner in imports(path):
             if library == "minirnn" and inner:
                 assert order.index(inner[0]) <= order.index(place), (path, inner)
-            assert place == "backend" or library not in ("numba", "llvmlite", "cupy"), path
+            assert place == "compiler" or library not in ("numba", "llvmlite"), path
+            assert place == "backend" or library != "cupy", path
 
 
 def test_every_public_name_loads_and_is_in_the_docs():

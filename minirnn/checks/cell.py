@@ -1,4 +1,4 @@
-"""The Cell that users declare: the core's, with learned vectors, and with its results checked."""
+"""A cell's equations, with what a layer must know about them, and with their results checked."""
 
 import dis
 import sys
@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from minirnn.checks.mat import Mat
-from minirnn.core import cells
 from minirnn.ops.elementwise import cast, where
 
 Mats = Sequence[Mat]
@@ -21,9 +20,13 @@ LAYERS_OWN = "Wx Wh b bh cell hidden fused rng params vectors read zero_state".s
 
 
 @dataclass(frozen=True, repr=False)
-class Cell(cells.Cell):
-    """A cell's equations, and what a layer must know to make its parameters."""
+class Cell:
+    """What the decorator `cell` returns. Calling it takes one step."""
 
+    equations: Callable[..., Any]
+    gates: int
+    states: tuple[str, ...]
+    recurrent_bias: bool  # r is made from h @ Wh + bh
     params: tuple[tuple[str, Any], ...] = ()  # each learned vector's name and first value
 
     @property

@@ -1,7 +1,7 @@
 """How a Mat is shown, converted and stored, and what it refuses."""
 
 from collections.abc import Callable
-from numbers import Number
+from functools import cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,12 +21,18 @@ class _AlwaysFloats:
     """
 
     def __set__(self, mat: Any, w: Any) -> None:
-        if type(w) is not xp.ndarray or w.dtype.char not in "fd":
-            if isinstance(w, tape.Mat):
-                raise TypeError("w must be an array, and this is a Mat: take its .w")
-            if isinstance(w, (np.generic, np.ndarray, xp.ndarray, Number, list, tuple)):
-                w = _as_floats(xp.asarray(w), vars(mat).get("w"))
+        kind = type(w)
+        if (w.dtype.char not in "fd") if kind is xp.ndarray else _holds_numbers(kind):
+            w = _as_floats(xp.asarray(w), vars(mat).get("w"))
         mat.__dict__["w"] = w
+
+
+@cache
+def _holds_numbers(kind: type) -> bool:
+    """Anything else is left as it is, so that the tape can run on symbols."""
+    if issubclass(kind, tape.Mat):
+        raise TypeError("w must be an array, and this is a Mat: take its .w")
+    return issubclass(kind, (np.generic, np.ndarray, int, float, list, tuple))
 
 
 def _as_floats(w: Array, before: Array) -> Array:
@@ -66,9 +72,10 @@ class Mat(methods.Mat):
 
     @property
     def dw(self) -> Array:
-        if isinstance(self._dw, np.generic):
-            self._dw = np.asarray(self._dw, self.w.dtype)
-        return _core_dw(self)
+        dw = self._dw
+        if isinstance(dw, np.generic):  # see _AlwaysFloats
+            dw = self._dw = np.asarray(dw, self.w.dtype)
+        return _core_dw(self) if dw is None else dw
 
     @dw.setter
     def dw(self, gradient: Any) -> None:

@@ -1,6 +1,6 @@
 """Compile a solver's rule, so that it takes one pass over memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -54,26 +54,39 @@ def trace_rule(
     return _program(tuple(trace.names), results, len(trace.constants)), trace.constants
 
 
+_latest: dict[tuple[Hashable, Any], tuple[RuleProgram, list[float]]] = {}
+
+
 def refusal(reason: object) -> TraceError:
     return TraceError(f"the solver cannot be compiled: {reason}. Set `pointwise = False`")
 
 
 def apply_pointwise(
-    rule: Callable[..., None], groups: Sequence[Sequence[Array]], only_if: Array = True
+    rule: Callable[..., None],
+    groups: Sequence[Sequence[Array]],
+    only_if: Array = True,
+    settings: Hashable = None,
 ) -> None:
     """Call `rule(*arrays)` for each group, to change the arrays in place.
 
     The rule is traced anew each time, which takes microseconds, so it may compute with Python
     numbers and branch on them as it likes. Only a change in its nodes compiles a new kernel.
-    `only_if` may be a flag on the GPU: the kernel reads it, so the host need not wait for it.
+
+    only_if: may be a flag on the GPU. The kernel reads it, so the host need not wait for it.
+    settings: all that the rule depends on, if that is known. While it stays, so does the trace.
     """
     by_precision: dict[Any, list[Sequence[Array]]] = {}
     for arrays in groups:
         by_precision.setdefault(_common_precision(arrays), []).append(arrays)
     awkward = by_precision.pop(None, [])
-    traced = [(trace_rule(rule, len(fit[0]), dtype), fit) for dtype, fit in by_precision.items()]
-    for (program, constants), fit in traced:
-        target().apply_rule(program, constants, fit, only_if)
+    for dtype, fit in by_precision.items():
+        traced = _latest.get((settings, dtype))
+        if traced is None:
+            traced = trace_rule(rule, len(fit[0]), dtype)
+            if settings is not None:
+                _latest.clear()
+                _latest[settings, dtype] = traced
+        target().apply_rule(*traced, fit, only_if)
     if awkward and only_if:
         for arrays in awkward:
             rule(*arrays)

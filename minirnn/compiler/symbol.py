@@ -19,6 +19,7 @@ from minirnn.compiler.program import SPELLING, Node, Operand
 REPEATS = 20  # times that new code is traced again, to see that it does not change by itself
 BOOL = np.dtype(bool)
 COMPARISONS = {"greater", "greater_equal", "less", "less_equal", "equal", "not_equal"}
+UNARY = {op for op, spelling in SPELLING.items() if spelling.count("{}") == 1}
 # Kernels hold True and False as 1 and 0. These give the same as NumPy gives for booleans.
 ON_BOOLEANS = {
     **dict.fromkeys(["add", "maximum", "bitwise_or", "logical_or"], "maximum"),
@@ -33,8 +34,8 @@ COMPOSED: dict[str, Callable[..., Any]] = {
     "clip": lambda x, low, high: x.clip(low, high),
     "invert": lambda x: ~x,
     "logical_not": lambda x: x == 0,
-    "zeros_like": lambda x, order=None: x.filled(0),
-    "ones_like": lambda x, order=None: x.filled(1),
+    "zeros_like": lambda x: x.filled(0),
+    "ones_like": lambda x: x.filled(1),
     "broadcast_to": lambda x, shape: Symbol(x.trace, x.name, x.dtype, shape),
     "sum": lambda x, *axis, **options: x.sum(*axis, **options),
     "mean": lambda x, *axis, **options: x.mean(*axis, **options),
@@ -82,13 +83,27 @@ def _broadcast(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _operator(op: str, reflected: bool = False) -> Callable[..., Any]:
-    if reflected:
-        return lambda a, b: a.call(op, b, a)
-    return lambda a, b: a.call(op, a, b)
+    known, compares = op in SPELLING, op in COMPARISONS
+
+    def method(a: Symbol, b: Any) -> Symbol:
+        trace = a.trace
+        # Tracing happens at every step, so the usual operands do without the tests in `call`.
+        alike = type(b) is Symbol and b.shape is a.shape and b.trace is trace
+        if not (alike or type(b) is float or type(b) is int) or a.dtype is BOOL or not known:
+            return a.call(op, b, a) if reflected else a.call(op, a, b)
+        other = b.name if alike else trace.number(b)
+        name = trace.write(op, other, a.name) if reflected else trace.write(op, a.name, other)
+        return Symbol(trace, name, BOOL if compares else trace.dtype, a.shape)
+
+    return method
 
 
 def _in_place(op: str) -> Callable[..., Any]:
-    return lambda a, b: a.become(a.call(op, a, b))
+    operate = _operator(op)
+    return lambda a, b: a.become(operate(a, b))
+
+
+_maximum, _minimum = _operator("maximum"), _operator("minimum")
 
 
 class Symbol:
@@ -151,7 +166,7 @@ class Symbol:
     __rpow__ = _operator("power", True)
 
     def __neg__(self) -> Symbol:
-        return self.call("negative", self)
+        return self.__array_function__(np.negative, None, (self,), {})
 
     def __abs__(self) -> Symbol:
         return self.call("absolute", self)
@@ -166,8 +181,8 @@ class Symbol:
         return x.call("sqrt", x) if n == 0.5 else math.prod([x] * (round(float(n)) - 1), start=x)
 
     def clip(self, min: Any = None, max: Any = None) -> Symbol:  # NumPy's names
-        x = self.copy() if min is None else self.call("maximum", self, min)
-        return x if max is None else x.call("minimum", x, max)
+        x = self.copy() if min is None else _maximum(self, min)
+        return x if max is None else _minimum(x, max)
 
     def copy(self) -> Symbol:
         return Symbol(self.trace, self.name, self.dtype, self.shape)
@@ -204,7 +219,10 @@ class Symbol:
         self.become(value if isinstance(value, Symbol) else self.trace.array(value))
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
-        out, name = options.pop("out", None), function.__name__
+        name = function.__name__
+        if name in UNARY and len(arguments) == 1 and not options and self.dtype is not BOOL:
+            return Symbol(self.trace, self.trace.write(name, self.name), self.dtype, self.shape)
+        out = options.pop("out", None)
         if name in COMPOSED:
             result = COMPOSED[name](*arguments, **options)
         elif options:

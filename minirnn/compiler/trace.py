@@ -135,7 +135,8 @@ class _Tape(Inspection):
 
     def run(self, forward: Callable[..., Any], inputs: Sequence[Any], options: Any) -> Any:
         arrays = [x.w if isinstance(x, Mat) else x for x in inputs]
-        if Symbol not in map(type, arrays):
+        kinds = set(map(type, arrays))
+        if Symbol not in kinds:
             if forward is DROP:
                 raise TraceError("it applies dropout to a value that is the same at every step")
             if hasattr(forward, "by_user") and not hasattr(forward, "linear_in_dy"):
@@ -143,9 +144,11 @@ class _Tape(Inspection):
                 raise TraceError(f"it applies {forward.__name__} to learned vectors alone")
             with recording_on(self.outer):
                 return checked(forward, inputs, options)
-        if xp.ndarray in map(type, arrays):
+        if xp.ndarray in kinds:
             inputs = [self._symbolic(x, array) for x, array in zip(inputs, arrays, strict=True)]
-        return super().run(forward, inputs, options)
+        if hasattr(forward, "by_user"):
+            return super().run(forward, inputs, options)  # which checks its gradients
+        return tape.run(forward, inputs, options)
 
     def _symbolic(self, x: Any, array: Any) -> Any:
         if type(array) is not xp.ndarray:

@@ -1,33 +1,23 @@
 """Three recurrent cells, and `unroll`, which runs a cell along a sequence.
 
-A cell takes one time step for B sequences at once. It has H units and G gates, and is given:
+A cell takes one time step for B sequences at once. It has H units and G gates: values, most of
+them between 0 and 1, that decide what is kept and what is let through. It is given:
 
-    x       G Mats (B, H): the slices of input @ Wx + b, one for each gate
-    r       G Mats (B, H): the slices of h @ Wh, where h is the output of the step before
+    x       G Mats (B, H): the input's part of each gate, cut from input @ Wx + b
+    r       G Mats (B, H): the recurrent part, cut from h @ Wh. h is the output of the step before
     state   a Mat (B, H) for each thing that it remembers, h first
 
 It returns the new state. No cell has a backward pass: the tape works that out.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from minirnn.backend import Array
 from minirnn.core.functions import sigmoid, split, stack, tanh, unstack
 from minirnn.core.tape import Mat, Result, op
 
 Mats = Sequence[Mat]
-
-
-@dataclass(frozen=True)
-class Cell:
-    """A cell's equations, and what it takes to make its weights and its first state."""
-
-    equations: Callable[..., Any]
-    gates: int
-    states: tuple[str, ...] = ("h",)
-    recurrent_bias: bool = False  # if so, r is made from h @ Wh + bh
+Step = Callable[[Mats, Mats, Mats], Mats]
 
 
 @op
@@ -37,35 +27,31 @@ def watch(name: str, value: Array) -> Result:
 
 
 def rnn(x: Mats, r: Mats, state: Mats) -> Mats:
-    """Elman's network (1990)."""
+    """Elman's network (1990). G is 1, and the state is [h]."""
     return [tanh(x[0] + r[0])]
 
 
 def lstm(x: Mats, r: Mats, state: Mats) -> Mats:
-    """Long short-term memory (Hochreiter and Schmidhuber 1997; the forget gate, Gers 2000)."""
+    """Long short-term memory (Hochreiter and Schmidhuber 1997). G is 4, and the state is [h, c]."""
     i = watch("input", sigmoid(x[0] + r[0]))
     f = watch("forget", sigmoid(x[1] + r[1]))
     g = watch("candidate", tanh(x[2] + r[2]))
     o = watch("output", sigmoid(x[3] + r[3]))
-    c = f * state[1] + i * g  # a sum, so the gradient passes back through time scaled only by f
+    _, c = state
+    c = f * c + i * g  # a sum, so the gradient passes back through time scaled only by f
     return [o * tanh(c), c]
 
 
 def gru(x: Mats, r: Mats, state: Mats) -> Mats:
-    """Gated recurrent unit (Cho et al. 2014), with the reset applied after the product."""
+    """Gated recurrent unit (Cho et al. 2014). G is 3. `reset` scales r, so r has a bias, bh."""
     reset = watch("reset", sigmoid(x[0] + r[0]))
     z = watch("update", sigmoid(x[1] + r[1]))
     n = watch("candidate", tanh(x[2] + reset * r[2]))
     return [n + z * (state[0] - n)]  # z keeps the old h, and 1 − z lets the candidate in
 
 
-RNN = Cell(rnn, gates=1)
-LSTM = Cell(lstm, gates=4, states=("h", "c"))
-GRU = Cell(gru, gates=3, recurrent_bias=True)  # reset scales r, so b cannot stand in for bh
-
-
 def unroll(
-    cell: Cell, xs: Mat, state: Mats, Wx: Mat, Wh: Mat, b: Mat, bh: Mat | None = None
+    cell: Step, xs: Mat, state: Mats, Wx: Mat, Wh: Mat, b: Mat, bh: Mat | None = None
 ) -> tuple[Mat, Mats]:
     """Run a cell along xs (T, B, D): T time steps of B sequences, with D numbers in each input.
 
@@ -73,10 +59,10 @@ def unroll(
     Returns h at every step, (T, B, H), and the last state. The weights are used at every step, so
     the tape adds up their gradients over the steps: that is backpropagation through time.
     """
-    hs = []
+    hs, G = [], b.w.size // state[0].w.shape[1]
     for step_input in unstack(xs):
         x = step_input @ Wx + b
         r = state[0] @ Wh if bh is None else state[0] @ Wh + bh
-        state = cell.equations(split(x, cell.gates, axis=1), split(r, cell.gates, axis=1), state)
+        state = cell(split(x, G, axis=1), split(r, G, axis=1), state)
         hs.append(state[0])
     return stack(*hs), state

@@ -27,7 +27,6 @@ def logistic(x: Array) -> Array:
 
 sigmoid = pointwise("sigmoid", logistic, lambda x, y: y * (1 - y))
 tanh = pointwise("tanh", np.tanh, lambda x, y: 1 - y * y)
-relu = pointwise("relu", lambda x: np.maximum(x, 0), lambda x, y: y > 0)
 
 
 @op
@@ -44,7 +43,7 @@ def unstack(x: Array) -> Result:
 
 @op
 def stack(*xs: Array, axis: int = 0) -> Result:
-    """Join along a new axis."""
+    """Join along a new axis: stack(a, b), and not stack([a, b])."""
     return xp.stack(xs, axis), lambda dy: tuple(xp.moveaxis(dy, axis, 0))
 
 
@@ -56,13 +55,13 @@ def log_probabilities(logits: Array, axis: int = -1) -> Array:
 
 @op
 def cross_entropy(logits: Array, targets: Array, weights: Array = None) -> Result:
-    """The mean of −log p[target]. logits: (..., V), for V symbols. targets: (...), their ids.
-
-    With `weights` (..., 1) that add up to 1, the mean is a weighted one.
+    """The mean of −log p[target]. logits (..., V) are scores for V symbols, and targets (...) are
+    the right symbols, from 0 to V − 1. `weights` (...), which add up to 1, make it a weighted mean.
     """
-    weights = 1 / targets.size if weights is None else weights
+    column = (*logits.shape[:-1], 1)
+    weights = 1 / targets.size if weights is None else weights.reshape(column)
     log_p = log_probabilities(logits)
-    is_target = xp.arange(logits.shape[-1]) == targets[..., None]
+    is_target = xp.arange(logits.shape[-1]) == targets.reshape(column)
     loss = -(weights * np.where(is_target, log_p, 0)).sum()
     # The slope of −log p[target] is p for each logit, less 1 for the target's.
     return loss, lambda dy: dy * weights * (np.exp(log_p) - is_target)

@@ -1,8 +1,11 @@
 """A solver moves each parameter against its gradient. With it, a training step is complete:
 
+Wx, Wh, b, Wy = (Mat(rng.normal(0, 0.1, s)) for s in [(V, 4 * H), (H, 4 * H), (4 * H,), (H, V)])
+solver = RMSprop({"Wx": Wx, "Wh": Wh, "b": b, "Wy": Wy}, lr=0.01)
+xs, zeros = Mat(np.eye(V)[ids[:-1]]), Mat(np.zeros((B, H)))  # ids (T + 1, B) are B pieces of text
 with Graph() as graph:
-    hs, _ = unroll(LSTM, xs, state, Wx, Wh, b)
-    loss = cross_entropy(hs @ Wy, targets)
+    hs, _ = unroll(lstm, xs, [zeros, zeros], Wx, Wh, b)
+    loss = cross_entropy(hs @ Wy, ids[1:])
 graph.backward(loss)
 solver.step()
 """
@@ -46,15 +49,15 @@ class Solver:
 
 
 class RMSprop(Solver):
-    """Divide each element of the gradient by its recent size, exactly as recurrentjs does."""
+    """Divide each element of the gradient by its recent size (Tieleman and Hinton 2012)."""
 
-    slots: tuple[str, ...] = ("s",)  # a running mean of g²
+    slots: tuple[str, ...] = ("s",)  # a running mean of g². It starts at 0, so early steps are long
     decay_rate = 0.999  # the share of s that is kept at each step
     eps = 1e-8  # so that nothing is divided by zero
     clip: Any = 5.0  # one huge gradient must not throw the weights far away
     regc = 0.0  # pulls each weight towards zero
 
     def update(self, w: Array, g: Array, state: Slots, lr: float) -> None:
-        clipped = g.clip(-self.clip, self.clip) if self.clip else g
+        clipped = g.clip(-self.clip, self.clip) if self.clip else g  # s sees all of g
         state["s"] = self.decay_rate * state["s"] + (1 - self.decay_rate) * g * g
         w -= lr * clipped / np.sqrt(state["s"] + self.eps) + self.regc * w

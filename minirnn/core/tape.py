@@ -15,7 +15,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from minirnn.backend import Array, xp  # xp is NumPy, or its twin CuPy on a GPU
+from minirnn.backend import Array, xp  # xp is np, unless arrays are to be made on a GPU
 
 Result = tuple[Any, Callable[..., Any]]  # what an op returns: its value and its backward function
 current_graph: ContextVar[Any] = ContextVar("graph", default=None)  # a global for each thread
@@ -45,8 +45,8 @@ class Graph:
         current_graph.reset(self._before)
 
     def backward(self, loss: Mat) -> None:
-        """Add d loss / d x to `x.dw`, for every Mat x that the loss depends on."""
-        loss.add_grad(xp.ones_like(loss.w))  # d loss / d loss is 1
+        """Add d loss / d x to each `x.dw`, for a loss that was computed inside the block."""
+        loss.add_grad(xp.ones(loss.w.shape, loss.w.dtype))  # d loss / d loss is 1
         self.play()
 
     def play(self) -> None:
@@ -69,12 +69,13 @@ def op(forward: Callable[..., Result]) -> Callable[..., Any]:
     """Turn a function of arrays into a differentiable function of Mats.
 
     `forward` returns its value y (or a tuple of values) and a function `backward`. That is given
-    dy, which is short for d loss / d y, and returns d loss / d x for each argument x.
+    dy, which is short for d loss / d y, and returns d loss / d x for each argument x, in order.
+    It may leave out constants at the end, and need not undo broadcasting: `add_grad` does that.
     """
 
     @wraps(forward)
     def on_mats(*inputs: Any, **options: Any) -> Any:
-        return hook(forward, inputs, options)
+        return hook(forward, inputs, options)  # this is `run`, below
 
     return on_mats
 
@@ -93,7 +94,10 @@ hook = run  # minirnn.checks puts a function here that calls `run`, and looks ou
 
 
 class Mat:
-    """An array `w` of any rank, and the gradient `dw` of the loss with respect to it."""
+    """An array `w` of any rank, and the gradient `dw` of the loss with respect to it.
+
+    Here it has only + - * @ and sum, with the Mat on the left. minirnn.ops adds the rest.
+    """
 
     has_grad = False  # until a gradient arrives
     _dw: Array = None
@@ -113,7 +117,7 @@ class Mat:
     @property
     def dw(self) -> Array:
         if self._dw is None:
-            self._dw = xp.zeros_like(self.w, order="C")
+            self._dw = xp.zeros(self.w.shape, self.w.dtype)
         return self._dw
 
     def add_grad(self, gradient: Array) -> None:
@@ -169,7 +173,7 @@ def mul(a: Array, b: Array) -> Result:
 
 @op
 def matmul(a: Array, b: Array) -> Result:
-    """(M, K) @ (K, N), or stacks of such matrices. swapaxes transposes each matrix."""
+    """(M, K) @ (K, N), or stacks of such matrices, but not vectors. swapaxes transposes each."""
     return a @ b, lambda dy: (dy @ b.swapaxes(-1, -2), a.swapaxes(-1, -2) @ dy)
 
 

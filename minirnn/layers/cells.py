@@ -1,15 +1,16 @@
 """The built-in cells: the core's three, and some that came after them."""
 
 from minirnn.checks import Mat
-from minirnn.checks.cell import Cell, Mats, cell
+from minirnn.checks.cell import Mats, cell
 from minirnn.checks.watching import watch
 from minirnn.core import cells as core
-from minirnn.core.functions import relu, sigmoid, tanh
+from minirnn.core.functions import sigmoid, tanh
 from minirnn.ops.arrays import layer_norm
+from minirnn.ops.elementwise import relu
 
-rnn = Cell(**vars(core.RNN))
-lstm = Cell(**vars(core.LSTM))
-gru = Cell(**vars(core.GRU))
+rnn = cell(gates=1)(core.rnn)
+lstm = cell(gates=4, states=("h", "c"))(core.lstm)
+gru = cell(gates=3, recurrent_bias=True)(core.gru)
 
 
 @cell(gates=1)

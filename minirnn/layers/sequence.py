@@ -10,7 +10,7 @@ import numpy as np
 
 from minirnn.backend import Array, to_numpy, xp
 from minirnn.checks import Mat
-from minirnn.checks.cell import Cell, Mats, held
+from minirnn.checks.cell import Cell, held
 from minirnn.compiler import scan as compiled, target
 from minirnn.compiler.trace import trace_cell
 from minirnn.core import cells as core
@@ -41,14 +41,14 @@ def _on_the_tape(job: _Job) -> tuple[Mat, State]:
     cell, xs, state, Wx, Wh, b, bh, params, ids, live = job
     each_live = None if live is None else iter(live)
 
-    def step(x: Mats, r: Mats, state: Mats) -> State:
+    def step(x: Any, r: Any, state: Any) -> State:
         new = cell(x, r, state, **params)
         return new if each_live is None else held(next(each_live), new, state)
 
     if Wh is None:  # the cell never reads r, so r may as well have no columns
         Wh, bh = Mat(np.empty((state[0].shape[1], 0)), b.w.dtype), None
     xs = xs if ids is None else xs[xp.asarray(ids)]
-    return core.unroll(core.Cell(step, cell.gates), xs, state, Wx, Wh, b, bh)  # type: ignore[return-value]
+    return core.unroll(step, xs, state, Wx, Wh, b, bh)  # type: ignore[return-value]
 
 
 def _in_kernels(job: _Job) -> tuple[Mat, State]:

@@ -14,6 +14,7 @@ def _softplus(x: Array) -> Array:
     return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))
 
 
+relu = pointwise("relu", lambda x: np.maximum(x, 0), lambda x, y: y > 0)
 exp = pointwise("exp", np.exp, lambda x, y: y)
 log = pointwise("log", np.log, lambda x, y: 1 / x)
 sqrt = pointwise("sqrt", np.sqrt, lambda x, y: 0.5 / y)

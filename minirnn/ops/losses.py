@@ -49,9 +49,9 @@ def cross_entropy(logits: Any, targets: Any, mask: Any = None) -> Any:
     """
     logits = logits if isinstance(logits, Mat) else Mat(logits)
     ids, weights = loss_terms(logits.shape, targets, mask)
-    weights = xp.asarray(weights[..., None], logits.w.dtype)
+    weights = xp.asarray(weights, logits.w.dtype)
     if mask is not None:
-        logits = where(weights != 0, logits, 0)  # padding may hold NaN, which a weight of 0 keeps
+        logits = where(weights[..., None] != 0, logits, 0)  # 0 times a NaN would still be NaN
     return functions.cross_entropy(logits, xp.asarray(ids), weights)
 
 

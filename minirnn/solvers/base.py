@@ -83,7 +83,7 @@ class Solver(core.Solver):
         """
         self._check_weights()
         self.t += 1
-        if not getattr(self.update, "__module__", "").startswith("minirnn."):
+        if not self._built_in:
             self._check_rule()
         for p in self.params.values():
             if not p.has_grad and p._dw is not None:  # the user has read dw, or written into it
@@ -133,7 +133,8 @@ class Solver(core.Solver):
         """Move these parameters, unless the step is skipped."""
         if self.pointwise:
             arrays = [(p.w, p.dw, *self.state[name].values()) for name, p in params.items()]
-            apply_pointwise(partial(self._whole_rule, lr), arrays, only_if=self.stats.finite)
+            rule = partial(self._whole_rule, lr)
+            apply_pointwise(rule, arrays, self.stats.finite, self._settings(lr))
         elif self.stats.finite:
             for p in params.values():
                 self.decay(p.w, lr)
@@ -156,6 +157,17 @@ class Solver(core.Solver):
         now = [(old, state[name]) for name, old in zip(self.slots, slots, strict=True)]
         for slot, value in [(old, new.copy()) for old, new in now if new is not old]:
             slot[...] = value
+
+    @property
+    def _built_in(self) -> bool:
+        return getattr(self.update, "__module__", "").startswith("minirnn.")
+
+    def _settings(self, lr: float) -> tuple[Any, ...] | None:
+        """What a built-in rule that ignores t depends on. Any other rule may read anything."""
+        if self._built_in and (names := vars(type(self)).get("_depends_on")):
+            shared = lr, self.clip, self.weight_decay, self.rescale_grad
+            return type(self), *shared, *[float(getattr(self, name)) for name in names]
+        return None
 
     def _check_rule(self) -> None:
         w, first_time = self._arrays_checked[0], not self._rule_checked

@@ -20,6 +20,7 @@ class NAG(Solver):
     """
 
     pointwise = True
+    _depends_on = "momentum", "l2"
 
     def __init__(
         self,

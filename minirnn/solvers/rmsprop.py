@@ -20,6 +20,7 @@ class RMSprop(Solver, core.RMSprop):
 
     pointwise = True
     clips_itself = True
+    _depends_on = "decay_rate", "eps", "regc"
 
     def __init__(
         self,

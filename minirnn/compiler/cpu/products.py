@@ -48,7 +48,7 @@ def _share_out(a: np.ndarray, w: np.ndarray, out: np.ndarray, period: int) -> tu
 def product(a: np.ndarray, w: np.ndarray) -> np.ndarray:
     """(M, K) @ (K, N). The rows of `a` must each be contiguous."""
     if a.size * w.shape[1] < SMALL:
-        return a @ w
+        return a.dot(w)
     out = empty((len(a), w.shape[1]), a.dtype)
     threads.run(*_share_out(a, w, out, len(a)))
     return out
@@ -78,7 +78,7 @@ def backward_products(
     calls: Calls = []
     weights = [_transposed_product(a, b, calls) for a, b in reversed(pairs)]
     if dy.size * len(W) < SMALL:
-        dx = dy @ W.T
+        dx = dy.dot(W.T)
     else:
         dx = empty((len(dy), len(W)), dy.dtype)
         task, jobs = _share_out(dy, W.T, dx, len(dy))

@@ -13,6 +13,7 @@ from minirnn.compiler.cpu.recurrence import assignment
 from minirnn.compiler.cpu.simd import lane_sum, lanes, load, prefetch, splat
 from minirnn.compiler.program import RuleProgram
 
+FEW = 20_000  # elements that cost less to copy into one array than to visit with a call for each
 RUN = 1024  # elements summed in the arrays' own precision, before the sum moves to float64
 
 
@@ -60,6 +61,9 @@ def _measure(g: Any, limit: float) -> tuple[float, float]:
 
 def measure(gradients: Sequence[np.ndarray], limit: float) -> tuple[float, float]:
     """The sum of the squares of all elements, and how many are larger in size than `limit`."""
+    if sum([g.size for g in gradients]) < FEW:
+        joined = np.concatenate(gradients, axis=None)
+        return _measure(joined.dtype)(joined, limit)
     totals = _in_pieces(_measure, [[g] for g in gradients], 4, limit)
     return sum(squares for squares, _ in totals), sum(beyond for _, beyond in totals)
 

@@ -8,6 +8,7 @@ FUNCTIONS = {
     "eye": ("dtype",),
     "may_share_memory": (),
     "moveaxis": (),
+    "ones": (),
     "ones_like": (),
     "ndim": (),
     "shape": (),
@@ -20,7 +21,7 @@ FUNCTIONS = {
     "zeros": ("dtype",),
     "zeros_like": ("order",),
 }
-TAKE_NO_ARRAY = {"arange", "eye", "zeros"}
+TAKE_NO_ARRAY = {"arange", "eye", "ones", "zeros"}
 
 METHODS = {
     "all": ("axis",),

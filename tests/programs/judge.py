@@ -62,7 +62,8 @@ class Dice(random.Random):
 
 
 NOT_ON_THE_STAND_IN = re.compile(
-    r"[|~^%]|//|\.(mean|var|min)\(\)|np\.(clip|square|reciprocal|floor|logical_|full_like|copyto)"
+    r"[|~^%]|//|\+[{w]|where=|\.mean\(\)"
+    r"|np\.(clip|square|reciprocal|floor|logical_|full_like|copyto)"
 )
 
 

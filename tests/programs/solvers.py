@@ -38,7 +38,7 @@ DOUBTFUL_STATEMENTS = [
     "self.calls += 1; w -= 0.01 * self.calls",
     "w -= lr * self.rng.normal()",
     "if self.t > 1: w -= lr * self.rng.normal()",
-    "if w is self.params['p0'].w: w *= 0.9",
+    "if w is params['p0'].w: w *= 0.9",
     "w -= lr * self.rng.normal(size=w.shape).sum()",
 ]
 

@@ -150,7 +150,9 @@ def test_every_general_kernel_compiles(card, dtype, monkeypatch):
     rules = set()
     monkeypatch.setattr(target(), "apply_rule", lambda rule, *_: rules.add(rule))
     for solver in m.RMSprop, m.NAG, m.Adam, m.Shampoo:
-        solver({"w": m.Mat(np.ones((2, 2)), dtype)}, weight_decay=0.1, clip=1).step()
+        w = m.Mat(np.ones((2, 2)), dtype)
+        w.dw = w.w
+        solver({"w": w}, weight_decay=0.1, clip=1).step()
     assert len(rules) == 6
     for kernel in kernels + [update.update_kernel(rule, update.GROUPS, dtype) for rule in rules]:
         assert kernel.name in compile_for(card, kernel)

@@ -24,7 +24,7 @@ NUMBERS = {
         *(tape.add, tape.sub, tape.mul, tape.matmul, functions.stack, arrays.join, arrays.matmul),
         *(elementwise.div, elementwise.maximum, elementwise.minimum),
     )
-} | {unwrap(elementwise.where): slice(1, None)}
+} | {unwrap(elementwise.choose): slice(1, None)}
 
 
 def checked(forward: Callable[..., Result], inputs: Sequence[Any], options: dict[str, Any]) -> Any:

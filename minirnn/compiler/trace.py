@@ -194,7 +194,10 @@ def trace_cell(
             if not cell.built_in:
                 _check_repeatable(cell, lambda: run(None), summary, trace.vectors)
             if not trace.played:
+                vectors = len(trace.vectors)
                 trace.backward()
+                if len(trace.vectors) > vectors:  # later calls, traced forward only, would lack it
+                    raise TraceError("a backward function reads an array of its own")
             if len(_programs) > 1000:
                 _programs.clear()
             program = _programs[key] = assemble(trace)

@@ -1,6 +1,7 @@
 """Ops that pick, rearrange or combine an array's elements."""
 
 from collections.abc import Callable, Sequence
+from inspect import unwrap
 from itertools import pairwise
 from typing import Any
 
@@ -19,7 +20,7 @@ def join(*xs: Array, axis: int) -> Result:
     return y, lambda dy: xp.split(dy, ends[:-1], axis)
 
 
-join.__wrapped__.__name__ = "concatenate"  # type: ignore[attr-defined]
+unwrap(join).__name__ = "concatenate"  # as errors and drawings should call it
 
 
 def concatenate(mats: Sequence[Any], axis: int = 0) -> Any:

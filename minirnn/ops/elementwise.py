@@ -1,5 +1,6 @@
 """Ops that treat each element alone."""
 
+from inspect import unwrap
 from typing import Any
 
 import numpy as np
@@ -41,12 +42,18 @@ def cast(x: Array, dtype: Any) -> Result:
 
 
 @op
-def where(condition: Array, a: Array, b: Array) -> Result:
-    """`a` where the condition holds, and `b` elsewhere."""
-    if isinstance(condition, bool | list | tuple | np.ndarray):
-        condition = xp.asarray(condition)
+def choose(condition: Array, a: Array, b: Array) -> Result:
     y = np.where(condition, a, b)
     return y, lambda dy: (None, np.where(condition, dy, 0), np.where(condition, 0, dy))
+
+
+unwrap(choose).__name__ = "where"  # as errors and drawings should call it
+
+
+def where(condition: Any, a: Any, b: Any) -> Any:
+    """`a` where the condition holds, and `b` elsewhere."""
+    on_the_host = isinstance(condition, int | list | tuple | np.ndarray | np.generic)
+    return choose(xp.asarray(condition) if on_the_host else condition, a, b)
 
 
 def _to_the_winner(dy: Array, wins: Array, ties: Array) -> Array:

@@ -4,6 +4,7 @@ FUNCTIONS = {
     "arange": ("dtype",),
     "ascontiguousarray": ("dtype",),
     "broadcast_to": (),
+    "clip": (),
     "concatenate": ("axis",),
     "eye": ("dtype",),
     "may_share_memory": (),
@@ -45,6 +46,7 @@ ATTRIBUTES = ("T", "base", "dtype", "flags", "itemsize", "nbytes", "ndim", "shap
 UFUNCS = (
     *("add", "subtract", "multiply", "divide", "negative", "power", "matmul", "absolute", "sign"),
     *("greater", "greater_equal", "less", "less_equal", "equal", "not_equal", "bitwise_and"),
+    *("bitwise_or", "bitwise_xor", "invert"),
     *("maximum", "minimum", "isnan", "isfinite", "hypot", "arctan"),
     *("tanh", "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos"),
 )

@@ -43,12 +43,14 @@ def test_the_packed_product_at_ragged_sizes(dtype, M, K, N, flip):
 
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_a_product_that_is_shared_out_by_sequence(count):
+    from minirnn.compiler.cpu.products import product_first
+
     m.set_threads(count)
     rng = np.random.default_rng(0)
     a, w = (rng.integers(-3, 4, shape).astype("float32") for shape in [(7 * 73, 100), (100, 130)])
-    z = np.zeros((7, 73, 140), "float32")
-    target().project(a, w, z)
-    assert_close(z.reshape(-1, 140), np.pad(a @ w, [(0, 0), (0, 10)]), 0)
+    z, jobs = np.zeros((7 * 73, 140), "float32"), threads.shares(73, 1e9)
+    threads.run(product_first(a, w, z[:, :130], 73, len(jobs), lambda *_: None), jobs)
+    assert_close(z, np.pad(a @ w, [(0, 0), (0, 10)]), 0)
 
 
 def test_gradients_of_any_sizes_are_measured_and_applied_whole_by_any_number_of_threads():

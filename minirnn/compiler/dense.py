@@ -82,9 +82,8 @@ def _softmax_loss(x: Array, W: Array, b: Array, targets: Any, mask: Any) -> tupl
     k, rows = target(), _rows(x)
     ids, weights = loss_terms(x.shape[:-1] + b.shape, targets, mask)
     ids, weights = xp.asarray(ids.ravel()), xp.asarray(weights.ravel())
-    logits = k.product(rows, W)
-    losses = k.softmax_loss(logits, xp.ascontiguousarray(b), ids, weights)
-    return rows, weights, logits, losses  # the kernel has turned the logits into their gradient
+    losses, dlogits = k.softmax_loss(rows, W, xp.ascontiguousarray(b), ids, weights)
+    return rows, weights, dlogits, losses
 
 
 def linear_losses(x: Mat, W: Mat, b: Mat, *, targets: Any) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from minirnn.backend import Array
+from minirnn.backend import Array, xp
 
 Operand = str | float  # the name of a value, or a number
 
@@ -109,6 +109,11 @@ class Workspace(NamedTuple):
     vectors: Array  # (K, H): the biases of the gates, and then the cell's other vectors
     noise: Array  # (T, N, B, H): uniform numbers, for each of N dropouts
     numbers: Array  # (T, B, numbers): whether a token is live, and its saved sums
+
+    def as_table(self) -> tuple[Array, Array]:
+        """z with a row for each token, and the number of each token's row, (T, B)."""
+        T, B, _ = self.z.shape
+        return self.z.reshape(T * B, -1), xp.arange(T * B, dtype="int64").reshape(T, B)
 
 
 class RuleProgram(NamedTuple):

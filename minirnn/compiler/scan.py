@@ -67,20 +67,20 @@ def scan(
         work.numbers[:, :, 0] = live
 
     # The input's part of every step is one large product, so that no step has to wait for it.
-    inputs, slots = xp.ascontiguousarray(xs).reshape(-1, len(Wx)), work.z.reshape(T * B, -1)
+    inputs = xp.ascontiguousarray(xs).reshape(-1, len(Wx))
     if ids is None:
-        k.project(inputs, Wx, work.z)
-        table, rows = slots, xp.arange(T * B, dtype=np.int64).reshape(T, B)
+        k.scan_inputs(program, work, inputs, Wx, Wh)
     else:
-        table, rows = k.product(inputs, Wx), xp.asarray(ids)
-    k.prepare_scan(program, work, table, rows, Wh)()
+        ids = xp.asarray(ids)
+        k.prepare_scan(program, work, k.product(inputs, Wx), ids, Wh)()
 
     def backward(dhs: Array, *dfinal: Array) -> list[Array]:
         dstate = xp.concatenate(dfinal).reshape(-1, B, H)
         sums = k.scan_backward(program, work, dhs, dstate, Wh).reshape(-1)
 
         # The weights' gradients are also one large product each.
-        dx = slots[:, :GH] if ids is None else k.sum_rows(slots[:, :GH], rows.ravel(), len(inputs))
+        slots = work.z.reshape(T * B, -1)
+        dx = slots[:, :GH] if ids is None else k.sum_rows(slots[:, :GH], ids.ravel(), len(inputs))
         pairs = [(inputs, dx)]
         if program.dr_slot is not None:
             hs = work.states[0, :-1].reshape(T * B, H)

@@ -114,21 +114,23 @@ def run_with_blas(task: Callable[..., object], jobs: Sequence[tuple[Any, ...]]) 
     """`run`, with BLAS held to one thread: its idle threads spin, and would fight ours."""
     lock, libraries = _blas()
 
-    def allow(counts: list[int]) -> None:
-        for library, count in zip(libraries, counts, strict=True):
+    def restore() -> None:
+        for library, count in zip(libraries, before, strict=True):
             library.set_num_threads(count)
-            # threadpoolctl would keep OpenBLAS for this thread, and ignore every other one.
+        # threadpoolctl 3.8 would keep OpenBLAS for this thread, and ignore every other one.
+        for library in libraries:
             if hasattr(library, "clear_controlling_thread"):
                 library.clear_controlling_thread()
 
     with lock:  # the setting belongs to the whole process, so callers take turns
         before = [library.num_threads for library in libraries]
         try:
-            allow([1] * len(libraries))
+            for library in libraries:
+                library.set_num_threads(1)
             run(task, jobs)
-            allow(before)
+            restore()
         except BaseException:  # unlike `finally`, this also covers a Ctrl-C in the line above
-            allow(before)
+            restore()
             raise
 
 

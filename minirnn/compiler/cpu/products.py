@@ -54,16 +54,27 @@ def product(a: np.ndarray, w: np.ndarray) -> np.ndarray:
     return out
 
 
-def project(inputs: np.ndarray, Wx: np.ndarray, z: np.ndarray) -> None:
-    """Put inputs (T·B, D) @ Wx at the start of each token's row of z (T, B, ...)."""
-    out, B = z.reshape(len(inputs), -1)[:, : Wx.shape[1]], z.shape[1]
-    if inputs.size * Wx.shape[1] < SMALL:
-        np.matmul(inputs, Wx, out=out)
-        return
-    # If they are enough to fill its tiles, a thread takes the sequences that it will have in the
-    # scan, and so finds them in its own cache.
-    period = B if 4 * ROWS * threads.get_threads() <= B else len(inputs)
-    threads.run(*_share_out(inputs, Wx, out, period))
+def product_first(
+    a: np.ndarray, w: np.ndarray, out: np.ndarray, period: int, jobs: int, task: Callable[..., None]
+) -> Callable[..., None]:
+    """`task`, for jobs that end in (first, last), and read those rows of each period of a @ w.
+
+    If its rows fill its tiles, a job makes them itself. That saves waking the threads twice, and
+    it finds the rows in its own cache. If not, the whole product is made now.
+    """
+    if a.size * w.shape[1] < SMALL:
+        np.matmul(a, w, out=out)
+        return task
+    if jobs == 1 or period < 4 * ROWS * jobs:
+        threads.run(*_share_out(a, w, out, len(a)))
+        return task
+    multiply_rows, _ = _share_out(a, w, out, period)
+
+    def both(*job: Any) -> None:
+        multiply_rows(*job[-2:])
+        task(*job)
+
+    return both
 
 
 def prepare_product(a: np.ndarray, w: np.ndarray, out: np.ndarray) -> Callable[[], None]:

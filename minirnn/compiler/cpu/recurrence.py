@@ -13,7 +13,7 @@ import numpy as np
 from minirnn.compiler import threads
 from minirnn.compiler.cpu.compiler import generated
 from minirnn.compiler.cpu.memory import empty
-from minirnn.compiler.cpu.products import pack_panels
+from minirnn.compiler.cpu.products import pack_panels, product_first
 from minirnn.compiler.program import (
     SPELLING,
     CellProgram,
@@ -145,18 +145,34 @@ def _sequences(work: Workspace, panels: np.ndarray) -> list[tuple[int, int]]:
     return threads.shares(B, T * B * (panels.size or 30 * values))
 
 
-def prepare_scan(
+def _forward_jobs(
     cell: CellProgram, work: Workspace, table: np.ndarray, ids: np.ndarray, Wh: np.ndarray
-) -> Callable[[], None]:
-    """A call that fills the workspace from its first state on. input @ Wx is table[ids[t, b]]."""
+) -> tuple[Any, list[Any]]:
     dtype, H = table.dtype, work.states.shape[3]
     panels = pack_panels(Wh) if cell.recurrent else np.empty((0, 0, 0), dtype)
-    task = partial(_forward(cell, dtype), *work, table, ids, panels)
     jobs = [
         (empty((j - i, cell.gates * H), dtype), empty((cell.scratch, H), dtype), i, j)
         for i, j in _sequences(work, panels)
     ]
+    return partial(_forward(cell, dtype), *work, table, ids, panels), jobs
+
+
+def prepare_scan(
+    cell: CellProgram, work: Workspace, table: np.ndarray, ids: np.ndarray, Wh: np.ndarray
+) -> Callable[[], None]:
+    """A call that fills the workspace from its first state on. input @ Wx is table[ids[t, b]]."""
+    task, jobs = _forward_jobs(cell, work, table, ids, Wh)
     return partial(threads.run, task, jobs) if len(jobs) > 1 else partial(task, *jobs[0])
+
+
+def scan_inputs(
+    cell: CellProgram, work: Workspace, inputs: np.ndarray, Wx: np.ndarray, Wh: np.ndarray
+) -> None:
+    """Fill the workspace, for inputs (T·B, D). The table is z, which first gets inputs @ Wx."""
+    table, ids = work.as_table()
+    task, jobs = _forward_jobs(cell, work, table, ids, Wh)
+    x = table[:, : Wx.shape[1]]
+    threads.run(product_first(inputs, Wx, x, ids.shape[1], len(jobs), task), jobs)
 
 
 def scan_backward(

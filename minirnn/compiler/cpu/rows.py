@@ -1,6 +1,7 @@
 """Kernels that reduce along or across the rows of a matrix."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from minirnn.compiler import threads
 from minirnn.compiler.cpu.compiler import kernel
 from minirnn.compiler.cpu.maths import exp, maximum
+from minirnn.compiler.cpu.memory import empty
+from minirnn.compiler.cpu.products import product_first
 from minirnn.compiler.cpu.simd import keep, lane_max, lane_sum, lanes, load, prefetch, splat, store
 
 
@@ -38,13 +41,14 @@ def _softmax_loss(
 
 
 def softmax_loss(
-    z: np.ndarray, bias: np.ndarray, targets: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Each row's cross-entropy, for logits z + bias. z becomes the weighted sum's gradient."""
-    losses = np.empty(len(z))
-    jobs = threads.shares(len(z), 40 * z.size)
-    threads.run(_softmax_loss(z.dtype), jobs, z, bias, targets, weights, losses)
-    return losses
+    x: np.ndarray, W: np.ndarray, b: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For logits x @ W + b: each row's cross-entropy, and the gradient of their weighted sum."""
+    z, losses = empty((len(x), len(b)), x.dtype), np.empty(len(x))
+    jobs = threads.shares(len(z), (len(W) + 40) * z.size)
+    task = partial(_softmax_loss(z.dtype), z, b, targets, weights, losses)
+    threads.run(product_first(x, W, z, len(x), len(jobs), task), jobs)
+    return losses, z  # the kernel has turned the logits into their gradient
 
 
 @kernel("real[:, ::1], real[:, :], int64[::1]")

@@ -5,9 +5,8 @@ from minirnn.compiler.cuda.products import (
     empty,
     prepare_product,
     product,
-    project,
 )
-from minirnn.compiler.cuda.recurrence import cell_source, prepare_scan, scan_backward
+from minirnn.compiler.cuda.recurrence import cell_source, prepare_scan, scan_backward, scan_inputs
 from minirnn.compiler.cuda.rows import softmax_loss, sum_rows
 from minirnn.compiler.cuda.update import apply_rule, measure
 
@@ -20,8 +19,8 @@ __all__ = [
     "prepare_product",
     "prepare_scan",
     "product",
-    "project",
     "scan_backward",
+    "scan_inputs",
     "softmax_loss",
     "sum_rows",
 ]

@@ -15,14 +15,6 @@ def product(a: Array, w: Array) -> Array:
     return a.dot(w)
 
 
-def project(inputs: Array, Wx: Array, z: Array) -> None:
-    out = z.reshape(len(inputs), -1)[:, : Wx.shape[1]]
-    if out.flags.c_contiguous:
-        inputs.dot(Wx, out)
-    else:  # cuBLAS writes only whole rows
-        out[...] = inputs.dot(Wx)
-
-
 def prepare_product(a: Array, w: Array, out: Array) -> Callable[[], object]:
     return partial(a.dot, w, out)
 

@@ -70,6 +70,11 @@ def prepare_scan(
     return run
 
 
+def scan_inputs(cell: CellProgram, work: Workspace, inputs: Array, Wx: Array, Wh: Array) -> None:
+    _, ids = work.as_table()
+    prepare_scan(cell, work, inputs.dot(Wx), ids, Wh)()  # cuBLAS cannot write into a part of z
+
+
 def scan_backward(
     cell: CellProgram, work: Workspace, dhs: Array, dstate: Array, Wh: Array
 ) -> Array:

@@ -29,12 +29,13 @@ extern "C" __global__ void softmax_loss(real* z, const real* bias, const int64* 
 )
 
 
-def softmax_loss(z: Array, bias: Array, targets: Array, weights: Array) -> Array:
-    """Each row's cross-entropy, for logits z + bias. z becomes the weighted sum's gradient."""
-    (N, V), losses = z.shape, xp.empty(len(z), np.float64)
-    threads = 32 if V <= 512 else THREADS
-    kernel(SOFTMAX_LOSS, z.dtype)(N, threads, z, bias, targets, weights, losses, V)
-    return losses
+def softmax_loss(
+    x: Array, W: Array, b: Array, targets: Array, weights: Array
+) -> tuple[Array, Array]:
+    z, losses = x.dot(W), xp.empty(len(x), np.float64)
+    threads = 32 if len(b) <= 512 else THREADS
+    kernel(SOFTMAX_LOSS, z.dtype)(len(x), threads, z, b, targets, weights, losses, len(b))
+    return losses, z
 
 
 def sum_rows(x: Array, ids: Array = None, count: int = 1) -> Array:

@@ -11,6 +11,7 @@ from support import assert_all_close, assert_close, backprop, values
 
 import minirnn as m
 from minirnn import Mat, cell, tanh
+from minirnn.compiler.closed import all_that_it_reads
 
 XS = np.random.default_rng(0).normal(size=(3, 2, 4))
 
@@ -141,6 +142,25 @@ def test_any_change_to_what_a_cell_reads_is_followed(f, change, monkeypatch):
         monkeypatch.setattr(SETTINGS, name, value)
     assert compiles(kind)
     same_as_plain(kind)
+
+
+SCALE, SQUASH = 1.0, tanh
+
+
+@cell(gates=1)
+def self_contained(x, r, state):
+    return sum([SQUASH(SCALE * a) for a in (x[0], r[0])]) + m.tanh(x[0] * x[0].shape[0])
+
+
+def test_a_cell_that_is_not_traced_again_still_follows_its_globals_and_its_batch(monkeypatch):
+    assert all_that_it_reads(self_contained) is not None
+    same_as_plain(self_contained)
+    for name, value in [("SCALE", 0.5), ("SQUASH", m.sigmoid), ("XS", XS[:, :1])]:
+        monkeypatch.setitem(globals(), name, value)
+        same_as_plain(self_contained)
+    for doubtful in straight, lambda a: a * SETTINGS.gain:
+        monkeypatch.setitem(globals(), "SQUASH", doubtful)
+        assert all_that_it_reads(self_contained) is None
 
 
 RNG = np.random.default_rng(0)

@@ -109,6 +109,8 @@ def op(forward: Callable[..., Result]) -> Callable[..., Any]:
             raise TypeError(f"{forward.__name__} must return its value and a backward function")
         return result
 
+    users_forward.by_user = True  # type: ignore[attr-defined]
+
     @wraps(users_forward)
     def on_mats(*inputs: Any, **options: Any) -> Any:
         result = checked(users_forward, inputs, options)
@@ -119,7 +121,6 @@ def op(forward: Callable[..., Result]) -> Callable[..., Any]:
                     y.w = y.w.astype(precision)
         return result
 
-    users_forward.by_user = True  # type: ignore[attr-defined]
     return on_mats
 
 

@@ -21,7 +21,7 @@ class _AlwaysFloats:
     """
 
     def __set__(self, mat: Any, w: Any) -> None:
-        kind = type(w)
+        kind: Any = type(w)
         if (w.dtype.char not in "fd") if kind is xp.ndarray else _holds_numbers(kind):
             w = _as_floats(xp.asarray(w), vars(mat).get("w"))
         mat.__dict__["w"] = w

@@ -1,12 +1,12 @@
 """Turn a cell into a program, by running it on symbols and then playing the tape backwards.
 
-A cell of the user's own is run again at every call, since only that shows what it does now. What
+A cell that might change is run again at every call, since only that shows what it does now. What
 it computes from real Mats alone, such as sigmoid(leak), is computed for real on the caller's tape.
 The result enters the kernel as one more vector.
 """
 
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from inspect import getclosurevars, unwrap
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from minirnn.checks.hook import checked
 from minirnn.checks.mat import Mat
 from minirnn.checks.watching import watched
 from minirnn.compiler.assemble import assemble
+from minirnn.compiler.closed import all_that_it_reads
 from minirnn.compiler.program import CellProgram
 from minirnn.compiler.symbol import BOOL, REPEATS, Symbol, Trace, TraceError, Units, Unrepeatable
 from minirnn.core import tape
@@ -90,11 +91,14 @@ class CellTrace(Trace):
         self.new = [mat if type(mat.w) is Symbol else self.stand_in(mat) for mat in new]
         self.forward_nodes = len(self.names)
 
-    def backward(self) -> None:
+    def backward(self, may_add_vectors: bool = True) -> None:
+        vectors = len(self.vectors)
         for mat, gradient in zip(self.new, self.inputs("d", len(self.new)), strict=True):
             mat.add_grad(gradient.w)
         tape.Graph.play(self.graph)  # the ordinary backward pass, which now writes nodes
         self.played = True
+        if len(self.vectors) > vectors and not may_add_vectors:  # a forward trace would lack them
+            raise TraceError("a backward function reads an array of its own")
 
     def summary(self) -> tuple[Any, ...]:
         """Equal for two runs only if they compute the same, both forward and backward."""
@@ -166,42 +170,47 @@ def _uniform(x: Symbol, shape: Any, rng: Any) -> Symbol:
     return Symbol(trace, f"u{len(trace.generators) - 1}", trace.dtype, trace.shape)
 
 
-_programs: dict[tuple[Any, ...], CellProgram] = {}
+_programs: dict[Hashable, CellProgram] = {}  # by what a trace did
+_settled: dict[Hashable, CellProgram] = {}  # by what a cell that needs no tracing was given
 
 
 def trace_cell(
     cell: Cell, params: Mapping[str, Mat], dtype: Any, shape: tuple[int, int], masked: bool = False
 ) -> Traced:
     """The cell's program for states of this shape. If `masked`, padding leaves the state alone."""
-    if cell.built_in:  # these never change, and read nothing but their own vectors
-        key: tuple[Any, ...] = cell, masked, shape[1] == 1
-        if program := _programs.get(key):
-            return Traced(program, [params[name] for name, _ in cell.params], ())
+    training, reads = noise.training(), all_that_it_reads(cell)
+    given, own = (reads, dtype, shape, masked, training), [params[name] for name, _ in cell.params]
+    if program := _settled.get(given):
+        return Traced(program, own, ())
 
     def run(outer: Any) -> CellTrace:
         trace = CellTrace(cell, dtype, shape, masked)
-        for name, _ in cell.params if cell.built_in else ():
-            trace.stand_in(params[name])
-        trace.forward(params, outer, noise.training())
+        for vector in own if cell.built_in else ():  # so that they are in the order of `own`
+            trace.stand_in(vector)
+        trace.forward(params, outer, training)
         return trace
 
     with _tracing(cell):
         trace = run(tape.current_graph.get())
         summary = trace.summary()
-        if not cell.built_in:
-            key = getattr(cell.equations, "__code__", cell), summary
+        key = getattr(cell.equations, "__code__", cell), summary
         if (program := _programs.get(key)) is None:
-            if not cell.built_in:
+            if reads is None:
                 _check_repeatable(cell, lambda: run(None), summary, trace.vectors)
             if not trace.played:
-                vectors = len(trace.vectors)
-                trace.backward()
-                if len(trace.vectors) > vectors:  # later calls, traced forward only, would lack it
-                    raise TraceError("a backward function reads an array of its own")
-            if len(_programs) > 1000:
-                _programs.clear()
-            program = _programs[key] = assemble(trace)
+                trace.backward(may_add_vectors=False)
+            program = _remember(_programs, key, assemble(trace))
+    if reads is not None and len(trace.vectors) == len(own) and not trace.generators:
+        _remember(_settled, given, program)
     return Traced(program, trace.vectors, trace.generators)
+
+
+def _remember(
+    known: dict[Hashable, CellProgram], key: Hashable, program: CellProgram
+) -> CellProgram:
+    if len(known) > 1000:
+        known.clear()
+    return known.setdefault(key, program)
 
 
 def _check_repeatable(cell: Cell, run: Any, summary: Any, vectors: Sequence[Any]) -> None:

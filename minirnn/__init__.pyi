@@ -29,9 +29,9 @@ from .layers.cells import (
     rnn as rnn,
 )
 from .layers.charrnn import CharRNN as CharRNN
+from .layers.padding import pad as pad
 from .layers.sequence import (
     kernel_source as kernel_source,
-    pad as pad,
     scan as scan,
     unroll as unroll,
 )

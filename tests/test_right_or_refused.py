@@ -58,6 +58,12 @@ def test_raw_integers_and_compared_constants_take_a_float_precision():
     assert all(values(x == tenth).all() for tenth in (0.1, [0.1], np.float64(0.1)))
 
 
+def test_complex_numbers_are_refused():
+    for call in lambda: Mat(np.array([1j])), lambda: Mat([1.0]) * np.array([1j]):
+        with pytest.raises(TypeError, match="complex128"):
+            call()
+
+
 def test_a_mask_edited_after_it_was_used():
     w, done = Mat([2.0, 2.0]), np.array([False, False])
     with Graph() as graph:

@@ -235,6 +235,22 @@ def test_what_a_cell_leaves_unused_gets_no_gradient(fused):
     assert moved == ["Wx", "b", "used"]
 
 
+@pytest.mark.parametrize("read", [False, True])
+def test_a_state_that_never_affects_h_gives_a_gradient_only_if_the_loss_reads_it(read):
+    @cell(gates=1, states=("h", "size"), params={"g": 1.0})
+    def diagnosed(x, r, state, g):
+        h = m.relu(x[0] + r[0])
+        return h, g * state[1] + m.sqrt(h * h + (1 if read else 0))
+
+    def stepped(fused):
+        layer = m.Recurrent(4, 11, diagnosed, seed=0, dtype="float64", fused=fused)
+        backprop(lambda: layer(XS)[1][1 if read else 0].sum())
+        assert not m.NAG(layer.params(), weight_decay=0.1).step().skipped
+        return list(layer.params().values())
+
+    assert_all_close(stepped(fused=True), stepped(fused=False), 1e-12)
+
+
 def test_a_cell_must_return_all_its_states():
     with pytest.raises(TypeError, match="returned 1 values"):
         m.kernel_source(cell(gates=1, states=("h", "c"))(lambda x, r, state: x[0]))

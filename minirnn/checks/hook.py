@@ -61,6 +61,8 @@ def _with_constants_fixed(forward: Any, inputs: Sequence[Any], recording: bool) 
         return fixed
     for i in range(len(fixed))[NUMBERS.get(forward, slice(1))]:
         x = fixed[i]
+        if getattr(x, "dtype", None) in ("complex64", "complex128"):
+            raise TypeError(f"{forward.__name__} takes real numbers, not {x.dtype}")
         if isinstance(x, Real | np.bool_):
             fixed[i] = float(x)
         elif isinstance(x, (list, tuple, range, np.ndarray, xp.ndarray)):

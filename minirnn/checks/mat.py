@@ -68,6 +68,8 @@ class Mat(methods.Mat):
         """Copy `w`. A float32 array stays float32, and anything else becomes float64."""
         if dtype is not None and np.dtype(dtype).char not in "fd":
             raise TypeError(f"a Mat holds float32 or float64, not {np.dtype(dtype)}")
+        if getattr(w, "dtype", None) in ("complex64", "complex128"):
+            raise TypeError(f"a Mat holds float32 or float64, not {w.dtype}")
         _core_init(self, w.w if isinstance(w, Mat) else w, dtype)
 
     @property

@@ -1,9 +1,10 @@
 """Decide where a traced cell's values live, and so make its forward and backward programs."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from minirnn.compiler.plan import needed, scratch_rows, stages, wide_values
-from minirnn.compiler.program import CellProgram, Node, Place, Store
+from minirnn.compiler.plan import inputs_of, needed, scratch_rows, stages, wide_values
+from minirnn.compiler.program import CellProgram, Node, Place, Reach, Store
 
 
 def assemble(trace: Any) -> CellProgram:
@@ -11,6 +12,7 @@ def assemble(trace: Any) -> CellProgram:
     G, S, biased = len(trace.x), len(trace.state), trace.cell.recurrent_bias
     nodes, gradients = trace.nodes(), trace.gradient_names()
     forward, backward = nodes[: trace.forward_nodes], nodes[trace.forward_nodes :]
+    backward, optional = _guard_side_outputs(backward, gradients[2 * G : 2 * G + S])
     new = [mat.w.name for mat in trace.new]
     biases = 2 * G if biased else G  # the first rows of `vectors`
 
@@ -71,5 +73,35 @@ def assemble(trace: Any) -> CellProgram:
         dr_slot=dr_slot if dr_reached else None,
         numbers=trace.masked + len(narrow),
         scratch=max(scratch_rows(forward_plan), scratch_rows(backward_plan)),
-        reached=(any(gradients[:G]), *map(bool, gradients[2 * G :])),
+        reached=tuple(_reach(part, optional) for part in [gradients[:G], *zip(gradients[2 * G :])]),
     )
+
+
+def _reach(gradients: Sequence[str | None], optional: set[str]) -> Reach:
+    found = {name for name in gradients if name}
+    return "always" if found - optional else "maybe" if found else "never"
+
+
+def _guard_side_outputs(
+    nodes: list[Node], dstate: Sequence[str | None]
+) -> tuple[list[Node], set[str]]:
+    """Keep 0 · inf out of the gradients of states that never affect h, and name those gradients.
+
+    If the loss does not read such a state, the plain tape skips its ops. A kernel gets zeros.
+    """
+    sources = {f"d{s}": {f"d{s}"} for s in range(len(dstate))}
+    for node in nodes:
+        sources[node.name] = {d for name in inputs_of(node) for d in sources.get(name, ())}
+    felt = {"d0"}
+    for _ in dstate:
+        felt |= {f"d{s}" for s, name in enumerate(dstate) if felt & sources.get(name or "", set())}
+    optional = {name for name, ds in sources.items() if ds and not ds & felt}
+
+    guarded = []
+    for node in nodes:
+        if node.name in optional and node.op in ("multiply", "divide"):
+            gradient = next(name for name in inputs_of(node) if name in optional)
+            guarded.append(node._replace(name=f"raw_{node.name}"))
+            node = Node(node.name, "where", (gradient, f"raw_{node.name}", 0.0))
+        guarded.append(node)
+    return guarded, optional

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from minirnn.backend import Array, xp
 
 Operand = str | float  # the name of a value, or a number
+
+Reach = Literal["always", "maybe", "never"]  # "maybe": if the loss reads a state that h ignores
 
 # How Python and C both write each op. A comparison gives 1 or 0.
 SPELLING = {
@@ -98,7 +100,7 @@ class CellProgram:
     dr_slot: int | None  # where dr starts, if there is one: after dx, or at 0 if the two are equal
     numbers: int  # columns of `numbers`
     scratch: int  # rows of scratch memory
-    reached: tuple[bool, ...]  # does a gradient reach x, each state and each extra vector?
+    reached: tuple[Reach, ...]  # does a gradient reach x, each state and each extra vector?
 
 
 class Workspace(NamedTuple):

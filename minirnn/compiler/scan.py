@@ -88,12 +88,15 @@ def scan(
         dxs, dWx, *dWh = k.backward_products(dx, Wx, pairs)
 
         # What no gradient reaches gets None, as on the plain tape, so that a solver leaves it be.
-        x_reached, *reached = program.reached
-        dxs, dWx, db = (dxs.reshape(xs.shape), dWx, sums[:GH]) if x_reached else (None, None, None)
+        found = [sums[:GH], *dstate, *sums.reshape(-1, H)[len(work.vectors) - len(vectors) :]]
+        db, *others = [
+            dx if reach == "always" or (reach == "maybe" and dx.any()) else None
+            for dx, reach in zip(found, program.reached, strict=True)
+        ]
+        if dWh:
+            others[0] = dstate[0]  # h also has a gradient through r
+        dxs, dWx = (None, None) if db is None else (dxs.reshape(xs.shape), dWx)
         dbh = sums[GH : 2 * GH] if dWh and bh is not None else None
-        reached[0] = reached[0] or bool(dWh)
-        others = [*dstate, *sums.reshape(-1, H)[len(work.vectors) - len(vectors) :]]
-        others = [dx if found else None for dx, found in zip(others, reached, strict=True)]
         return [dxs, dWx, dWh[0] if dWh else None, db, dbh, *others]
 
     return (work.states[0, 1:], *work.states[:, -1].copy()), backward

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import copy_context
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -50,13 +51,15 @@ def get_threads() -> int:
 
 def shares(size: int, work: float, grain: int = 1) -> list[tuple[int, int]]:
     """Cut range(size) at multiples of `grain`, for as many threads as `work` multiply-adds pay."""
-    paid = work // (WORK_PER_VECTOR_BYTE * host.vector_bytes())
-    if paid < 2:
+    waking = WORK_PER_VECTOR_BYTE * host.vector_bytes()
+    if work < 2 * waking:
         return [(0, size)]
     grains = -(-size // grain)
-    count = int(min(get_threads(), grains, paid))
-    cuts = [min(size, grains * i // count * grain) for i in range(count + 1)]
-    return [(cuts[i], cuts[i + 1]) for i in range(count)]
+    count = int(min(get_threads(), grains, work // waking))
+    # The caller takes the first share, and works on it while the others wake, so that is larger.
+    each = max(1, grains * (1 - 1.5 * waking / work) / count)
+    cuts = [0] + [min(size, round(grains - each * i) * grain) for i in reversed(range(count))]
+    return list(pairwise(cuts))
 
 
 def run(task: Callable[..., object], jobs: Sequence[tuple[Any, ...]], *common: Any) -> None:

@@ -3,23 +3,48 @@
 Sequences are (T, B, ...): time first, then batch. The two differ only in their innermost call.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minirnn.backend import Array, to_numpy, xp
+from minirnn.backend import Array, xp
 from minirnn.checks import Mat
 from minirnn.checks.cell import Cell, held
 from minirnn.compiler import scan as compiled, target
 from minirnn.compiler.trace import trace_cell
 from minirnn.core import cells as core
 from minirnn.layers.base import as_mat
+from minirnn.layers.padding import arrange, live_steps
 from minirnn.ops.arrays import token_ids
-from minirnn.ops.elementwise import where
 from minirnn.ops.noise import default_generator
 
 State = tuple[Mat, ...]  # one layer's state: h first, each (B, H)
+
+
+def unroll(
+    cell: Cell, xs: Any, state: Any, Wx: Any, Wh: Any, b: Any, bh: Any = None, **options: Any
+) -> tuple[Mat, State]:
+    """Run a cell along xs (T, B, D), one step at a time, with every op on the tape.
+
+    state: a Mat (B, H) for each of the cell's states, or None for zeros.
+    Wx: (D, G·H) and Wh: (H, G·H), for G gates. b and bh: (G·H,).
+    Returns h at every step, (T, B, H), and the last state. The options are:
+
+    params: the cell's learned vectors, by name.
+    lengths: (B,). Past a sequence's length, its state stays as it is and its h is 0.
+    reverse: read each sequence from its end to its start.
+    rng: what dropout in the cell draws from.
+    tokens: (T, B). xs is then an embedding (V, D), and the input is xs[tokens].
+    """
+    return _along(_on_the_tape, cell, xs, state, (Wx, Wh, b, bh), **options)
+
+
+def scan(
+    cell: Cell, xs: Any, state: Any, Wx: Any, Wh: Any, b: Any, bh: Any = None, **options: Any
+) -> tuple[Mat, State]:
+    """What `unroll` computes, as one op in compiled kernels. It may raise TraceError instead."""
+    return _along(_in_kernels, cell, xs, state, (Wx, Wh, b, bh), **options)
 
 
 class _Job(NamedTuple):
@@ -62,82 +87,49 @@ def _in_kernels(job: _Job) -> tuple[Mat, State]:
     return hs, tuple(last)
 
 
-def _along_sequences(run: Callable[[_Job], tuple[Mat, State]], name: str, doc: str) -> Any:
-    def along(
-        cell: Cell,
-        xs: Any,
-        state: Any,
-        Wx: Any,
-        Wh: Any,
-        b: Any,
-        bh: Any = None,
-        *,
-        params: Mapping[str, Mat] | None = None,
-        lengths: Any = None,
-        reverse: bool = False,
-        rng: Any = None,
-        tokens: Any = None,
-    ) -> tuple[Mat, State]:
-        if not isinstance(cell, Cell):
-            raise TypeError(f"cell must be minirnn.lstm or another @cell, not {cell!r}")
-        Wx = Wx if isinstance(Wx, Mat) else Mat(Wx)
-        dtype = Wx.w.dtype
-        xs, b = as_mat(xs, dtype), as_mat(b, dtype)
-        Wh = None if Wh is None else as_mat(Wh, dtype)
-        bh = None if bh is None else as_mat(bh, dtype)
-        ids = None if tokens is None else token_ids(tokens, len(xs))
-        shape = xs.w.shape if ids is None else ids.shape + xs.w.shape[1:]
-        H = _check_shapes(cell, shape, Wx, Wh, b, bh)
-        state = _first_state(cell, state, (shape[1], H), dtype)
-        params = _vectors(cell, params or {}, H, dtype) if params or cell.params else {}
+def _along(
+    run: Callable[[_Job], tuple[Mat, State]],
+    cell: Cell,
+    xs: Any,
+    state: Any,
+    weights: tuple[Any, ...],
+    params: Mapping[str, Mat] | None = None,
+    lengths: Any = None,
+    reverse: bool = False,
+    rng: Any = None,
+    tokens: Any = None,
+) -> tuple[Mat, State]:
+    if not isinstance(cell, Cell):
+        raise TypeError(f"cell must be minirnn.lstm or another @cell, not {cell!r}")
+    dtype = (weights[0] if isinstance(weights[0], Mat) else Mat(weights[0])).w.dtype
+    mats: list[Any] = [x if x is None else as_mat(x, dtype) for x in (xs, *weights)]
+    xs, Wx, Wh, b, bh = mats
+    ids = None if tokens is None else token_ids(tokens, len(xs))
+    shape = xs.w.shape if ids is None else ids.shape + xs.w.shape[1:]
+    H = _check_shapes(cell, shape, Wx, Wh, b, bh)
+    state = _first_state(cell, state, (shape[1], H), dtype)
+    params = _vectors(cell, params or {}, H, dtype) if params or cell.params else {}
 
-        live = None if lengths is None else _live(lengths, *shape[:2])
-        if ids is not None and (reverse or live is not None):
+    live = None if lengths is None else live_steps(lengths, *shape[:2])
+    # In reverse the padding comes first, and leaves the first state as it is.
+    as_read = live[::-1] if reverse and live is not None else live
+    if reverse or live is not None:
+        if ids is not None:
             xs, ids = xs[xp.asarray(ids)], None
-        if live is not None:
-            # A step on padding is thrown away, but a NaN in it would still spoil the gradients.
-            xs = where(live, xs, xs.w[0])
-        if reverse:  # padding then comes first, and leaves the first state as it is
-            xs, live = xs[::-1], None if live is None else live[::-1]
+        # A step on padding is thrown away, but a NaN in it would still spoil the gradients. Zeros
+        # might cause one, in a cell that divides, so the padding gets a real input.
+        xs = arrange(xs, reverse, as_read, "first")
+    masks = None if as_read is None else xp.asarray(as_read[..., None])
 
-        rng = default_generator.get() if rng is None else np.random.default_rng(rng)
-        before = default_generator.set(rng)
-        try:
-            hs, state = run(_Job(cell, xs, state, Wx, Wh, b, bh, params, ids, live))
-        finally:
-            default_generator.reset(before)
-        hs = hs if live is None else where(live, hs, 0.0)
-        return hs[::-1] if reverse else hs, state
-
-    along.__name__ = along.__qualname__ = name
-    along.__doc__ = doc
-    return along
-
-
-unroll = _along_sequences(
-    _on_the_tape,
-    "unroll",
-    """Run a cell along xs (T, B, D), one step at a time, with every op on the tape.
-
-    Returns h at every step, (T, B, H), and the last state.
-
-    state: a Mat (B, H) for each of the cell's states, or None for zeros.
-    Wx: (D, G·H) and Wh: (H, G·H), for G gates. b and bh: (G·H,).
-    params: the cell's learned vectors, by name.
-    lengths: (B,). Past a sequence's length, its state stays as it is and its h is 0.
-    reverse: read each sequence from its end to its start.
-    rng: what dropout in the cell draws from.
-    tokens: (T, B). xs is then an embedding (V, D), and the input is xs[tokens].
-    """,
-)
-scan = _along_sequences(
-    _in_kernels,
-    "scan",
-    """What `unroll` computes, from the same arguments, as one op in compiled kernels.
-
-    Raises TraceError if the cell cannot be compiled.
-    """,
-)
+    rng = default_generator.get() if rng is None else np.random.default_rng(rng)
+    before = default_generator.set(rng)
+    try:
+        hs, state = run(_Job(cell, xs, state, Wx, Wh, b, bh, params, ids, masks))
+    finally:
+        default_generator.reset(before)
+    if reverse or live is not None:
+        hs = arrange(hs, reverse, live, "zeros")
+    return hs, state
 
 
 def _check_shapes(cell: Cell, shape: tuple[int, ...], Wx: Mat, Wh: Any, b: Mat, bh: Any) -> int:
@@ -195,30 +187,6 @@ def _vectors(cell: Cell, params: Mapping[str, Any], H: int, dtype: Any) -> dict[
     if cell.built_in and any(vector.w.shape != (H,) for vector in vectors.values()):
         raise ValueError(f"each of the params of {cell.name} must have shape {(H,)}")
     return vectors
-
-
-def _live(lengths: Any, T: int, B: int) -> Array:
-    lengths = to_numpy(lengths)
-    if (
-        lengths.shape != (B,)
-        or lengths.dtype.kind not in "iu"
-        or not 0 < lengths.min() <= lengths.max() <= T
-    ):
-        raise ValueError(f"lengths must be {B} whole numbers from 1 to {T}, not {lengths.tolist()}")
-    return xp.asarray(np.arange(T)[:, None, None] < lengths[:, None])
-
-
-def pad(sequences: Sequence[Any], value: float = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Sequences (length, ...) as one array (T, B, ...), padded with `value`, and their lengths."""
-    arrays = [to_numpy(sequence) for sequence in sequences]
-    lengths = np.array([len(array) for array in arrays])
-    if not arrays or not lengths.all() or len({array.shape[1:] for array in arrays}) > 1:
-        raise ValueError("pad needs sequences of at least one step, whose steps have one shape")
-    dtype = np.result_type(*{array.dtype for array in arrays}, value)
-    padded = np.full((lengths.max(), len(arrays), *arrays[0].shape[1:]), value, dtype)
-    for i, array in enumerate(arrays):
-        padded[: len(array), i] = array
-    return padded, lengths
 
 
 def first_vectors(cell: Cell, rng: np.random.Generator, H: int, dtype: Any) -> dict[str, Mat]:

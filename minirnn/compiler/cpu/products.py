@@ -94,8 +94,11 @@ def backward_products(
         dx = empty((len(dy), len(W)), dy.dtype)
         task, jobs = _share_out(dy, W.T, dx, len(dy))
         calls += [(partial(task, *job),) for job in jobs]
-    if calls:
+    work = dy.size * len(W) + sum([a.size * b.shape[1] for a, b in pairs])
+    if len(threads.shares(len(calls), work)) > 1:
         threads.run_with_blas(operator.call, calls)
+    elif calls:
+        threads.run_with_blas(lambda: [call() for (call,) in calls], [()])
     return [dx, *reversed(weights)]
 
 

@@ -4,6 +4,7 @@ The right-hand matrix (K, N) is first laid out as panels (N / width, K, width), 
 A tile then reads its weights from consecutive addresses, at the processor's full speed.
 """
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -75,15 +76,18 @@ def _tile(_: Any, c: Any, a: Any, panels: Any, at: Any, size: Any, add: Any) -> 
         rows, columns, depth = cgutils.unpack_tuple(build, args[4])
         j = build.mul(p, INT64(VECTORS * vector.lanes))
         weights = simd.element(context, build, panels, args[2], [p, k, INT64(0)])
-        for height in range(1, ROWS + 1):
-            with build.if_then(build.icmp_signed("==", rows, INT64(height))):
+        # A last panel with few columns, such as the 65th of 65, gets a tile of one vector.
+        narrow = build.icmp_signed("<=", columns, INT64(vector.lanes))
+        for height, across in product(range(1, ROWS + 1), (1, VECTORS)):
+            wanted = build.icmp_signed("==", rows, INT64(height))
+            with build.if_then(build.and_(wanted, narrow if across == 1 else build.not_(narrow))):
                 each = [build.add(i, INT64(m)) for m in range(height)]
                 outs = [simd.element(context, build, c, args[0], [row, j]) for row in each]
                 lefts = [simd.element(context, build, a, args[1], [row, k]) for row in each]
                 for out in outs:  # c comes to the cache while the sums are made
-                    for n in range(0, VECTORS * vector.lanes, 512 // c.dtype.bitwidth):
+                    for n in range(0, across * vector.lanes, 512 // c.dtype.bitwidth):
                         simd.fetch(build, build.gep(out, [INT64(n)]))
-                for (m, n), total in _sums(build, vector, lefts, weights, depth).items():
+                for (m, n), total in _sums(build, vector, lefts, weights, depth, across).items():
                     skip = INT64(n * vector.lanes)
                     place = build.gep(outs[m], [skip]), build.sub(columns, skip)
                     with build.if_then(args[5]):
@@ -94,14 +98,16 @@ def _tile(_: Any, c: Any, a: Any, panels: Any, at: Any, size: Any, add: Any) -> 
     return types.void(c, a, panels, triple, triple, types.boolean), emit
 
 
-def _sums(build: Any, vector: Vector, lefts: list[Any], weights: Any, depth: Any) -> dict[Any, Any]:
+def _sums(
+    build: Any, vector: Vector, lefts: list[Any], weights: Any, depth: Any, across: int
+) -> dict[Any, Any]:
     """sums[m, n] is the sum over k of lefts[m][k] times vector n of the weights' row k."""
     # A multiply-add takes four cycles. A low tile has too few sums to fill that time, so it works
     # on several k at once, each in a chain of sums of its own.
     chains = [
         {
             at: cgutils.alloca_once_value(build, vector.ir(None))
-            for at in np.ndindex(len(lefts), VECTORS)
+            for at in np.ndindex(len(lefts), across)
         }
         for _ in range(min(4, ROWS // len(lefts)))
     ]
@@ -109,10 +115,10 @@ def _sums(build: Any, vector: Vector, lefts: list[Any], weights: Any, depth: Any
 
     def accumulate(sums: dict[Any, Any], k: ir.Value) -> None:
         row = build.gep(weights, [build.mul(k, INT64(VECTORS))])
-        w = [build.load(build.gep(row, [INT64(n)]), align=1) for n in range(VECTORS)]
+        w = [build.load(build.gep(row, [INT64(n)]), align=1) for n in range(across)]
         for m, left in enumerate(lefts):
             x = simd.repeat(build, build.load(build.gep(left, [k])), vector.lanes)
-            for n in range(VECTORS):
+            for n in range(across):
                 _add_to(build, sums[m, n], build.fmul(x, w[n], flags=["contract"]))
 
     stride = INT64(len(chains))

@@ -14,30 +14,38 @@ from minirnn.compiler.cpu.products import product_first
 from minirnn.compiler.cpu.simd import keep, lane_max, lane_sum, lanes, load, prefetch, splat, store
 
 
-@kernel("real[:, ::1], real[::1], int64[::1], float64[::1], float64[::1], int64, int64")
+@kernel("real[:, ::1], real[::1], int64[::1], float64[::1], float64[::1], real[::1], int64, int64")
 def _softmax_loss(
-    z: Any, bias: Any, targets: Any, weights: Any, losses: Any, first: int, last: int
+    z: Any, bias: Any, targets: Any, weights: Any, losses: Any, held: Any, first: int, last: int
 ) -> None:
+    """Each pass over a row waits for the one before, so short rows take each pass together."""
     V = z.shape[1]
-    for i in range(first, last):
-        tops = splat(z, -math.inf)
-        for j in range(0, V, lanes(z)):
-            logits = load(z, (i, j), V - j) + load(bias, (j,), V - j)
-            tops = maximum(keep(logits, V - j, -math.inf), tops)
-        top, target = lane_max(tops), targets[i]
-        chosen = z[i, target] + bias[target] - top
-        sums = splat(z, 0)
-        for j in range(0, V, lanes(z)):
-            e = exp(load(z, (i, j), V - j) + load(bias, (j,), V - j) - top)
-            store(z, (i, j), V - j, e)
-            sums = sums + keep(e, V - j, 0)
-        total = lane_sum(sums)
-        losses[i] = math.log(total) - chosen if weights[i] else 0
-        for j in range(0, V, lanes(z)):
-            # Padding has no weight, and gets no gradient even if it holds NaN.
-            scaled = load(z, (i, j), V - j) * (weights[i] / total)
-            store(z, (i, j), V - j, scaled if weights[i] else splat(z, 0))
-        z[i, target] -= weights[i]
+    together = 1 + 2048 // V
+    for start in range(first, last, together):
+        end = min(start + together, last)
+        for i in range(start, end):
+            tops = splat(z, -math.inf)
+            for j in range(0, V, lanes(z)):
+                logits = load(z, (i, j), V - j) + load(bias, (j,), V - j)
+                tops = maximum(keep(logits, V - j, -math.inf), tops)
+            held[i] = lane_max(tops)
+            losses[i] = held[i] - (z[i, targets[i]] + bias[targets[i]])
+        for i in range(start, end):
+            top, sums = held[i], splat(z, 0)
+            for j in range(0, V, lanes(z)):
+                e = exp(load(z, (i, j), V - j) + load(bias, (j,), V - j) - top)
+                store(z, (i, j), V - j, e)
+                sums = sums + keep(e, V - j, 0)
+            held[i] = lane_sum(sums)
+        for i in range(start, end):
+            share = weights[i] / held[i]
+            for j in range(0, V, lanes(z)):
+                # Padding has no weight, and gets no gradient even if it holds NaN.
+                scaled = load(z, (i, j), V - j) * share
+                store(z, (i, j), V - j, scaled if weights[i] else splat(z, 0))
+        for i in range(start, end):
+            losses[i] = losses[i] + math.log(held[i]) if weights[i] else 0
+            z[i, targets[i]] -= weights[i]
 
 
 def softmax_loss(
@@ -46,7 +54,8 @@ def softmax_loss(
     """For logits x @ W + b: each row's cross-entropy, and the gradient of their weighted sum."""
     z, losses = empty((len(x), len(b)), x.dtype), np.empty(len(x))
     jobs = threads.shares(len(z), (len(W) + 40) * z.size)
-    task = partial(_softmax_loss(z.dtype), z, b, targets, weights, losses)
+    held = np.empty(len(x), x.dtype)  # a row's largest logit, and then its sum
+    task = partial(_softmax_loss(z.dtype), z, b, targets, weights, losses, held)
     threads.run(product_first(x, W, z, len(x), len(jobs), task), jobs)
     return losses, z  # the kernel has turned the logits into their gradient
 

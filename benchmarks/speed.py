@@ -1,7 +1,7 @@
 """minirnn beside PyTorch and JAX, in float32. Prints Markdown tables.
 
 python benchmarks/speed.py [steps] [bfloat16] [random] [cells] [random-cells] [other] [start]
-    [memory] [--chart FILE]
+    [course] [memory] [--chart FILE]
 """
 
 import argparse
@@ -110,6 +110,19 @@ def cells() -> None:
     row(title, figure(1e3 * ours), figure(1e3 * theirs), f"{theirs / ours:.2f}x")
 
 
+def course() -> None:
+    header("Step", "minirnn, ms", "Eager PyTorch, ms", "Ratio")
+    for title, work, *form in [
+        ("Encoder-decoder with attention", "attention"),
+        ("Tied LSTM of 5,000 words, 32 x 35", "word_model"),
+        ("Transformer 2x64, 16 x 64", "transformer"),
+        ("The same, against PyTorch's fused attention", "transformer", True),
+    ]:
+        timings = compare({"ours": ("course", work), "theirs": ("course_torch", work, *form)})
+        ours, theirs = (timing.seconds for timing in timings.values())
+        row(title, figure(1e3 * ours), figure(1e3 * theirs), f"{theirs / ours:.2f}x")
+
+
 def bfloat16() -> None:
     header("Step", "minirnn float32, ms", "PyTorch bfloat16 autocast, ms")
     for shape in STEPS[1:3]:
@@ -203,7 +216,9 @@ def draw(speedups: dict[str, dict[str, float]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "tables", nargs="*", default=["steps", "random", "cells", "other", "start", "memory"]
+        "tables",
+        nargs="*",
+        default=["steps", "random", "cells", "course", "other", "start", "memory"],
     )
     parser.add_argument("--chart", type=Path, help="draw the first table in this file")
     parser.add_argument("--seed", type=int, default=0, help="for the random shapes")
@@ -218,6 +233,7 @@ def main() -> None:
     tables |= {
         "memory": memory,
         "cells": cells,
+        "course": course,
         "random-cells": lambda: newer_cells(random_shapes(9, arguments.seed, NEWER_CELLS), 3),
         "random": lambda: training_steps(random_shapes(12, arguments.seed), 3),
     }

@@ -56,7 +56,7 @@ def compare(
     context, pipes = multiprocessing.get_context("spawn"), {}
     for name, entry in entries.items():
         pipes[name], theirs = context.Pipe()
-        with allocator(tuned=entry[0] in PEERS.values() and name not in untuned):
+        with allocator(tuned=entry[0].endswith(tuple(PEERS.values())) and name not in untuned):
             context.Process(target=serve, args=(theirs, *entry), daemon=True).start()
         theirs.close()
     for pipe in pipes.values():

@@ -91,6 +91,19 @@ def padded_names() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     )
 
 
+TRANSFORMER = Shape("transformer", 2, 64, 16, 64)  # as in examples/transformer.py
+WORDS = Shape("lstm", 1, 128, 32, 35, vocab=5000, embed=128)
+DATES = Shape("gru", 1, 64, 64, 18, vocab=40, embed=16)
+
+
+def dates() -> tuple[np.ndarray, ...]:
+    """Letters (S, B), their lengths, which are not padding (B, 1, S), and digits (11, B)."""
+    rng, S, B = np.random.default_rng(0), DATES.seq, DATES.batch
+    lengths = np.append(S, rng.integers(10, S + 1, B - 1))
+    real = np.arange(S) < lengths[:, None, None]
+    return rng.integers(DATES.vocab, size=(S, B)), lengths, real, rng.integers(12, size=(11, B))
+
+
 SAMPLED, SCORED, VALIDATED = 1000, 20_000, 111_540  # characters; the last is Shakespeare's tenth
 CHAIN = 1000  # ops
 

@@ -16,6 +16,7 @@ from .layers import (
     Bidirectional as Bidirectional,
     Embedding as Embedding,
     Layer as Layer,
+    LayerNorm as LayerNorm,
     Linear as Linear,
     Recurrent as Recurrent,
 )
@@ -54,14 +55,17 @@ from .ops.elementwise import (
     where as where,
 )
 from .ops.losses import (
+    binary_cross_entropy as binary_cross_entropy,
     cross_entropy as cross_entropy,
     log_softmax as log_softmax,
     softmax as softmax,
+    squared_error as squared_error,
 )
-from .ops.noise import dropout as dropout
+from .ops.noise import dropout as dropout, random_generator as random_generator
 from .runs import resume as resume, train as train
 from .solvers import (
     NAG as NAG,
+    SGD as SGD,
     Adam as Adam,
     RMSprop as RMSprop,
     Shampoo as Shampoo,

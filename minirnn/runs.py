@@ -2,18 +2,24 @@
 
 import os
 import secrets
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from minirnn.checks.cell import Cell
 from minirnn.errors import InputError
 from minirnn.formats.folder import RunFolder
 from minirnn.formats.records import CopyingNote, NgramNote, Notes
+from minirnn.formats.stored_network import Maker
 from minirnn.formats.storing import load, open_checkpoint
+from minirnn.ops.noise import drawing_from
 from minirnn.text.copying import copying
+from minirnn.text.model import TextModel
 from minirnn.text.ngrams import best_ngram
 from minirnn.text.reading import Source
 from minirnn.training import demo
-from minirnn.training.config import Config, check_option
+from minirnn.training.config import Config, Own, check_option
 from minirnn.training.display import Display
 from minirnn.training.loop import Loop
 from minirnn.training.source import name_of, settle
@@ -22,6 +28,7 @@ from minirnn.training.verdict import Run
 
 EXCERPT = 1500  # characters of the text that the report shows
 PathLike = str | os.PathLike[str]
+Callback = Callable[[Any, TextModel], object]
 
 
 def train(
@@ -29,6 +36,8 @@ def train(
     out: PathLike | None = None,
     *,
     init_from: PathLike | None = None,
+    model: Maker | None = None,
+    on_evaluation: Callback | None = None,
     quiet: bool = False,
     **options: Any,
 ) -> Run:
@@ -37,9 +46,15 @@ def train(
     source: the text as a string; a Path to a file or folder; or a list of paths. With none, some of
         Python's own source files.
     init_from: a model to fine-tune: anything that `load` takes.
-    options: the fields of `Config`. `cell` may also be a Cell, such as one of your own.
+    model: a class of your own to train in place of a CharRNN. It is given the vocabulary's size.
+    on_evaluation: is called with the metrics and the TextModel after each evaluation.
+    options: the fields of `Config`. `cell` may also be a Cell, and `solver` a class of Solver.
     """
     cell = options.pop("cell") if isinstance(options.get("cell"), Cell) else None
+    solver = options.pop("solver") if callable(options.get("solver")) else None
+    if cell and model:
+        raise InputError("`cell` cannot go with `model`: set it in your class")
+    own = Own(cell, model, solver, on_evaluation)
     if source is None:
         source, name = demo.demo_files(), "python"
         if options.get("steps") is None:
@@ -54,8 +69,9 @@ def train(
         RunFolder(out).check_unused()  # before the text is read, which may take a while
 
     settled = settle(source, config.encoding)
-    base = None if init_from is None else open_checkpoint(init_from, cell)
-    trainer = new_trainer(settled, config, cell, base)
+    with drawing_from(rng := np.random.default_rng(config.seed)):
+        base = None if init_from is None else open_checkpoint(init_from, cell, model)
+    trainer = new_trainer(settled, config, own, base, rng)
     display = Display(quiet)
     display.explain_changes(trainer, config, base.model if base else None)
 
@@ -78,17 +94,22 @@ def resume(
     *,
     steps: int | None = None,
     cell: Cell | None = None,
+    model: Maker | None = None,
+    solver: Any = None,
+    on_evaluation: Callback | None = None,
     quiet: bool = False,
 ) -> Run:
     """Go on from a run's last checkpoint, exactly as if it had never stopped.
 
-    source: where the text is now, if it has moved. steps: a new total. cell: as for `load`.
+    source: where the text is now, if it has moved. steps: a new total.
+    No code is stored, so a cell, model or solver of your own must be given again.
     """
     steps = check_option("steps", steps)
     folder, display = RunFolder(run), Display(quiet)
     folder.check_saved()
+    own = Own(cell, model, solver, on_evaluation)
     with folder.locked():
-        trainer, settled = resumed_trainer(folder, source, steps, cell)
+        trainer, settled = resumed_trainer(folder, source, steps, own)
         loop = Loop(trainer, folder, display, folder.read_best())
         done = trainer.progress.step
         folder.rewind_logs(done)
@@ -124,7 +145,7 @@ def _finish(loop: Loop) -> Run:
     folder.save_notes(notes)  # now, so that a plot of the run in progress has its baseline
     loop.run()
 
-    model = load(folder.path, loop.trainer.network.cell)
+    model = load(folder.path, loop.trainer.own.cell, loop.trainer.own.model)
     copies = copying(model, corpus)
     notes.copying = CopyingNote(*copies)
     folder.save_notes(notes)

@@ -10,6 +10,7 @@ from test_cells import noisy, rg_lru
 
 import minirnn as m
 from minirnn.cli import main
+from minirnn.layers import protocol
 from minirnn.layers.cells import CELLS
 from minirnn.training.trainer import Trainer
 
@@ -71,7 +72,7 @@ def test_a_run_learns_its_vectors_and_resumes_bit_for_bit(cell, tmp_path, monkey
     seen = m.probe(whole.model, "the cat sees")
     assert seen.losses.mean() == pytest.approx(whole.model.score("the cat sees").loss, abs=1e-5)
     ids = whole.model.vocabulary.encode("the cat")
-    reader = network.reader()
+    reader = protocol.reader(network)
     read = [reader(token) for token in ids]
     np.testing.assert_allclose(read, m.to_numpy(network(ids[:, None])[0].w)[:, 0], atol=1e-5)
     assert m.report(whole, cell=cell).exists()

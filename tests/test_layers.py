@@ -6,6 +6,8 @@ from support import assert_all_close, assert_close, backprop, leaky, values
 
 import minirnn as m
 from minirnn import CharRNN, Graph, Mat
+from minirnn.layers import protocol
+from minirnn.layers.charrnn import Sizes
 
 CELLS = pytest.mark.parametrize(
     "cell", [m.lstm, m.gru, m.rnn, m.relu_rnn, leaky], ids=lambda cell: cell.name
@@ -74,7 +76,7 @@ def test_carried_state_and_the_reader_continue_a_sequence(fused):
     ids = np.random.default_rng(0).integers(9, size=(8, 1))
     whole, (_, state) = values(model(ids)[0]), model(ids[:3])
     assert_close(model(ids[3:], state)[0], whole[3:], 1e-14)
-    reader = model.reader()
+    reader = protocol.reader(model)
     for start, given in (3, state), (0, None):
         reader.restart(given)
         assert_close(np.array([reader(token) for token in ids[start:, 0]]), whole[start:, 0], 1e-14)
@@ -133,7 +135,7 @@ def test_wrong_shapes_are_refused_before_any_kernel_runs():
 @CELLS
 def test_count_params(cell):
     made = sum(p.w.size for p in CharRNN(7, [3, 5], embed=2, cell=cell).params().values())
-    assert CharRNN.count_params(7, [3, 5], 2, cell) == made
+    assert Sizes(cell, [3, 5], 2).count_params(7) == made
 
 
 def test_watching_collects_the_gates_of_each_step():

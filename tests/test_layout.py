@@ -33,6 +33,21 @@ def test_a_module_imports_only_from_the_rows_above_it():
             assert place == "backend" or library != "cupy", path
 
 
+def test_nothing_above_the_layers_reaches_inside_a_charrnn():
+    insides = {*vars(minirnn.CharRNN(2, 2)), "features", "widths", "embed", "losses", "loss"}
+    for path in PACKAGE.rglob("*.py"):
+        below = {"core", "ops", "checks", "compiler", "layers"} & set(
+            path.relative_to(PACKAGE).parts
+        )
+        if below or path.name == "recurrentjs.py":
+            continue
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Attribute) and ast.unparse(node.value).endswith("network"):
+                assert node.attr not in insides, (path, node.lineno)
+            if isinstance(node, ast.Attribute):
+                assert node.attr not in {"embedding", "output", "features", "widths"}, path
+
+
 def test_every_public_name_loads_and_is_in_the_docs():
     docs = "".join(page.read_text("utf-8") for page in (TESTS.parent / "docs").glob("*.md"))
     for name in minirnn.__all__:

@@ -12,6 +12,7 @@ from support import TESTS, assert_close, backprop, python, sentences, values
 
 import minirnn as m
 from minirnn import Graph, Mat
+from minirnn.layers import protocol
 
 SOLVERS = pytest.mark.parametrize("kind", [m.RMSprop, m.NAG, m.Adam, m.Shampoo])
 FUSED = pytest.mark.parametrize("fused", [True, False])
@@ -458,15 +459,19 @@ def test_another_network_is_sampled_and_scored_as_it_is_and_never_saved_as_a_cha
     if how in ("tied", "layer"):
         by_hand = network.layers[1](network.layers[0](network.embedding(ids))[0])[0]
         assert_close(logits, network.output(by_hand), 1e-6)
-    reader = network.reader()
+    reader = protocol.reader(network)
     assert_close(np.array([reader(token) for token in ids[:, 0]]), values(logits)[:, 0], 1e-6)
     expected = m.cross_entropy(logits, ids)
     assert_close(network.loss(ids, ids)[0], expected, 1e-6)
     assert_close(network.losses(ids, ids)[0].mean(), expected, 1e-6)
-    for write in m.save, m.export_recurrentjs:
-        with pytest.raises(m.InputError, match=r"cannot describe this network.*pickle"):
-            write(model, tmp_path / "file")
-    assert not list(tmp_path.iterdir())
+    with pytest.raises(m.InputError, match="cannot describe this network"):
+        m.export_recurrentjs(model, tmp_path / "file")
+    with pytest.raises(m.InputError, match=r"cannot describe this network|with model=\.\.\."):
+        m.save(model, tmp_path / "file")
+        m.load(tmp_path / "file")
+    if how in ("features", "call"):
+        again = m.load(tmp_path / "file", model=lambda V: type(network)(V, 4, embed=4))
+        assert_close(again.network(ids)[0], logits, 0)
 
 
 OPENS_AN_OLD_PICKLE = """

@@ -36,6 +36,10 @@ CLAIMS = {
         (f"{solver} validation loss", 1.3, "the best n-gram gets")
         for solver in ("NAG", "RMSprop", "Adam", "Shampoo")
     ],
+    "transformer.py": [
+        (f"{model} validation loss", 0.9, "the best n-gram gets")
+        for model in ("Transformer", "LSTM")
+    ],
 }
 
 

@@ -28,6 +28,7 @@ class Cell:
     states: tuple[str, ...]
     recurrent_bias: bool  # r is made from h @ Wh + bh
     params: tuple[tuple[str, Any], ...] = ()  # each learned vector's name and first value
+    is_wrapped = False  # it was made by `with_equations`
 
     @property
     def name(self) -> str:
@@ -84,8 +85,12 @@ class Cell:
         def equations(x: Mats, r: Mats, state: Mats, /, **params: Any) -> Mats:
             return list(map(change, self.states, self(x, r, state, **params)))
 
+        return self.with_equations(equations)
+
+    def with_equations(self, equations: Callable[..., Any]) -> "Cell":
+        """For equations that call this cell."""
         changed = replace(self, equations=equations)
-        vars(changed)["reads_r"] = self.reads_r  # it only hands r on
+        vars(changed).update(is_wrapped=True, reads_r=self.reads_r)  # it only hands r on
         return changed
 
 

@@ -18,9 +18,9 @@ def watch(name: str, value: Any) -> Any:
 
 
 @contextmanager
-def watching() -> Iterator[dict[str, list[Mat]]]:
+def watching(into: dict[str, list[Mat]] | None = None) -> Iterator[dict[str, list[Mat]]]:
     """Collect by name the watched values of every step inside the block, where layers `unroll`."""
-    seen: dict[str, list[Mat]] = {}
+    seen = {} if into is None else into
     before = watched.set(seen)
     try:
         yield seen

@@ -17,7 +17,10 @@ from minirnn.errors import InputError
 from minirnn.formats.atomic import write_atomically
 from minirnn.formats.records import ModelRecord, Training, damaged, decode, encode
 from minirnn.formats.stored_cell import describe_cell, stored_cell
-from minirnn.layers.charrnn import CharRNN
+from minirnn.formats.stored_network import Maker, describe_network, stored_network
+from minirnn.layers.base import parts_of
+from minirnn.layers.charrnn import CharRNN, Sizes, sizes_of
+from minirnn.layers.protocol import Network
 from minirnn.text.model import TextModel
 from minirnn.text.overlap import Trained
 from minirnn.text.vocabulary import Vocabulary
@@ -52,11 +55,17 @@ def grouped(name: str, arrays: Arrays) -> Arrays:
     return {f"{name}/{key}": x for key, x in arrays.items()}
 
 
-def check_storable(network: Any) -> None:
-    """A file holds a CharRNN's sizes and weights, so any other network would come back changed."""
-    reason = network.departure() if isinstance(network, CharRNN) else "it is not a CharRNN"
-    if reason:
-        raise InputError(f"a file cannot describe this network, since {reason}: pickle it instead")
+def check_storable(network: Network) -> None:
+    """Refuse a network that could not be made again from its class and its weights."""
+    if any(name.split(".")[-2:-1] == ["cell"] and name[-1].isdigit() for name in network.params()):
+        reason = "its cell reads a Mat from outside, and not from @cell(params=...)"
+    elif any(cell.is_wrapped for cell in parts_of(network, Cell)):
+        reason = "it is clamped: clamp it again after loading"
+    elif type(network) is CharRNN and sizes_of(network) is None:
+        reason = "its layers have been tied or replaced: do that in a subclass's __init__"
+    else:
+        return
+    raise InputError(f"a file cannot describe this network, since {reason}, or pickle it")
 
 
 def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -72,13 +81,13 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     if name := _first_not_finite(arrays):
         raise FloatingPointError(f"{name} is not all finite real numbers")
 
-    model = ModelRecord(
-        hidden=network.widths,
-        embed=network.embed,
-        vocabulary=checkpoint.model.vocabulary.chars,
-        lines=bool(checkpoint.model.lines),
-        **describe_cell(network.cell),
-    )
+    chars, training = checkpoint.model.vocabulary.chars, checkpoint.training
+    sizes = None if training and training.recipe.hidden is None else sizes_of(network)
+    if sizes:
+        described = {"hidden": sizes.hidden, "embed": sizes.embed, **describe_cell(sizes.cell)}
+    else:
+        described = {"network": describe_network(network, len(chars))}
+    model = ModelRecord(chars, bool(checkpoint.model.lines), **described)
     metadata = {
         "format": FORMAT,
         "version": str(VERSION),
@@ -89,18 +98,28 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     write_atomically(path, safetensors.numpy.save(arrays, metadata))
 
 
-def load_checkpoint(path: Path, cell: Cell | None = None) -> Checkpoint:
-    """`cell` is needed only for a model with a cell of the user's own, since no code is stored."""
+def load_checkpoint(path: Path, cell: Cell | None = None, model: Maker | None = None) -> Checkpoint:
+    """No code is stored, so a cell or a model of the user's own must be given."""
     metadata, arrays = _read(path)
     record = decode(metadata.get("model", ""), ModelRecord, path)
     vocabulary = vocabulary_from(record.vocabulary, path)
     if record.lines and "\n" not in vocabulary.chars:
         raise damaged(path, "a model of lines has no line end")
-    cell = stored_cell(record, cell, path)
-    if not cell.reads_r:  # version 1 gave even such a cell recurrent weights, which did nothing
-        arrays = {name: x for name, x in arrays.items() if not RECURRENT_WEIGHTS.match(name)}
-    weights = group(arrays, "model")
-    network = network_from(weights, cell, len(vocabulary), record.hidden, record.embed, path)
+    if record.network:
+        network = stored_network(
+            record.network, model, group(arrays, "model"), len(vocabulary), path
+        )
+    elif not (record.cell and record.hidden and record.embed):
+        raise damaged(path, "it does not say what its model is")
+    elif model is not None:
+        raise InputError(f"{path} holds a plain CharRNN: open it without `model`")
+    else:
+        sizes = Sizes(stored_cell(record, cell, path), record.hidden, record.embed)
+        if (
+            not sizes.cell.reads_r
+        ):  # version 1 gave even such a cell recurrent weights, to no effect
+            arrays = {name: x for name, x in arrays.items() if not RECURRENT_WEIGHTS.match(name)}
+        network = network_from(group(arrays, "model"), sizes, len(vocabulary), path)
     return Checkpoint(
         model=TextModel(network, vocabulary, record.lines),
         training=_training(metadata, path),
@@ -136,15 +155,13 @@ def vocabulary_from(chars: list[str], path: Path) -> Vocabulary:
     return Vocabulary(chars)
 
 
-def network_from(
-    weights: Arrays, cell: Cell, vocab_size: int, hidden: list[int], embed: int, path: Path
-) -> CharRNN:
+def network_from(weights: Arrays, sizes: Sizes, vocab_size: int, path: Path) -> CharRNN:
     """Sizes from a file are checked against its weights before anything of those sizes is made."""
     stored = sum(w.size for w in weights.values())
-    if CharRNN.count_params(vocab_size, hidden, embed, cell) != stored:
+    if max(sizes.hidden) > stored or sizes.count_params(vocab_size) != stored:
         raise damaged(path, "the weights do not fit the model's sizes")
     dtype = np.result_type("float32", *weights.values())
-    network = CharRNN(vocab_size, hidden, embed=embed, cell=cell, dtype=dtype)
+    network = CharRNN(vocab_size, sizes.hidden, embed=sizes.embed, cell=sizes.cell, dtype=dtype)
     for name, p in network.params().items():
         if name not in weights or weights[name].shape != p.shape:
             raise damaged(path, f"it has no {name} of shape {p.shape}")
@@ -193,7 +210,7 @@ def _check_format(metadata: dict[str, str], path: Path) -> None:
 
 def _first_not_finite(arrays: Arrays) -> str | None:
     for name, array in arrays.items():
-        if array.dtype.kind not in "fiu" or not np.isfinite(array).all():
+        if array.dtype.kind not in "fiub" or not np.isfinite(array).all():
             return name
     return None
 

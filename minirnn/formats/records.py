@@ -70,12 +70,24 @@ class CellDeclaration(TypedDict):
 UnitValues = Annotated[list[Finite], Meta(min_length=CELL_UNITS, max_length=CELL_UNITS)]
 
 
+Name = Annotated[str, Meta(max_length=200)]
+
+
+class OwnNetwork(Struct):
+    name: Name
+    context: Interval
+    losses: list[Finite]
+
+
 class ModelRecord(Struct, omit_defaults=True):
-    cell: Annotated[str, Meta(max_length=200)]
-    hidden: Widths
-    embed: Size
+    """It has either `network`, or a CharRNN's `cell`, `hidden` and `embed`."""
+
     vocabulary: Annotated[list[Character], Meta(min_length=1)]
     lines: bool
+    network: OwnNetwork | None = None
+    cell: Name | None = None
+    hidden: Widths | None = None
+    embed: Size | None = None
     cell_declaration: CellDeclaration | None = None
     cell_values: list[UnitValues] | None = None
 
@@ -102,13 +114,13 @@ class SolverOptions(Struct, omit_defaults=True, forbid_unknown_fields=True):
 class Recipe(Struct, frozen=True):
     """Every choice of a run, made. A checkpoint keeps it, so a run resumes as it began."""
 
-    hidden: Widths
-    embed: Size
+    hidden: Widths | None  # this and `embed` are None for a model of the user's own
+    embed: Size | None
     dropout: Share
     batch: Size
     seq: Size
     steps: Size
-    solver: SolverName
+    solver: Name  # a SolverName, or "custom:" and a class's name
     solver_options: SolverOptions
     warmup: Count
     decay: Amount
@@ -163,6 +175,7 @@ class Training(Struct, omit_defaults=True):
     digest: str
     files: list[str] | None  # None if the text is kept in the run's folder
     val_loss: Finite | None = None  # only in the best checkpoint
+    more_random: list[RandomState] = []  # of any other generators that the model holds
 
 
 # In the other files of a run's folder

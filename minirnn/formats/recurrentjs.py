@@ -17,10 +17,11 @@ from minirnn.backend import to_numpy
 from minirnn.checks.cell import Cell
 from minirnn.errors import InputError
 from minirnn.formats.atomic import write_atomically
-from minirnn.formats.checkpoint import check_storable, network_from, vocabulary_from
+from minirnn.formats.checkpoint import network_from, vocabulary_from
 from minirnn.formats.records import Character, Finite, Size, T, Widths, convert, damaged, decode
 from minirnn.formats.stored_cell import cell_name
 from minirnn.layers.cells import lstm, relu_rnn
+from minirnn.layers.charrnn import Sizes, sizes_of
 from minirnn.text.model import TextModel
 
 GENERATORS = {"lstm": lstm, "rnn": relu_rnn}
@@ -88,7 +89,7 @@ def import_recurrentjs(path: Path, wanted_cell: Cell | None = None) -> TextModel
         if len({matrices[name].shape for name in names}) > 1:
             raise damaged(path, f"the matrices {', '.join(names)} differ in shape")
     weights = our_weights(matrices, saved.generator, len(hidden))
-    network = network_from(weights, cell, len(vocabulary), hidden, saved.letter_size, path)
+    network = network_from(weights, Sizes(cell, hidden, saved.letter_size), len(vocabulary), path)
     return TextModel(network, vocabulary, lines=True)
 
 
@@ -109,7 +110,8 @@ def _in_order(numbered: dict[str, T], first: int, path: Path) -> list[T]:
 def export_recurrentjs(model: TextModel, path: str | os.PathLike[str]) -> None:
     """Write a line model to a new file, as the demo would have saved it."""
     network, chars = model.network, model.vocabulary.chars
-    check_storable(network)
+    if sizes_of(network) is None:
+        raise InputError("recurrentjs cannot describe this network, which is not a plain CharRNN")
     generator = {cell: name for name, cell in GENERATORS.items()}.get(network.cell)
     if generator is None:
         raise InputError(f"recurrentjs has only lstm and relu_rnn, not {cell_name(network.cell)}")

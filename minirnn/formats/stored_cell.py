@@ -38,7 +38,7 @@ def describe_cell(cell: Cell) -> dict[str, Any]:
 
 def stored_cell(model: ModelRecord, given: Cell | None, path: Path) -> Cell:
     """The cell that `describe_cell` described: a built-in one, or the one given if it is that."""
-    name = model.cell
+    name = model.cell or ""
     if given is None:
         if name.startswith(CUSTOM):
             raise InputError(f"{path} uses the cell {name!r}: open it from Python, with cell=...")

@@ -9,26 +9,33 @@ from minirnn.errors import InputError
 from minirnn.formats.checkpoint import Checkpoint, check_storable, load_checkpoint, save_checkpoint
 from minirnn.formats.folder import RunFolder
 from minirnn.formats.recurrentjs import import_recurrentjs
+from minirnn.formats.stored_network import Maker
 from minirnn.text.model import TextModel
 
 
 def save(model: TextModel, path: str | os.PathLike[str]) -> None:
     """Write a file that `load` and the commands open. It has no solver state, so cannot resume."""
     if not isinstance(model, TextModel):
-        raise TypeError("save takes TextModel(network, vocabulary): pickle any other model")
+        raise TypeError(
+            "save takes TextModel(network, vocabulary): for a layer, keep its state_dict"
+        )
     check_storable(model.network)
     save_checkpoint(Path(path), Checkpoint(model))
 
 
-def load(run: str | os.PathLike[str] | None = None, cell: Cell | None = None) -> TextModel:
+def load(
+    run: str | os.PathLike[str] | None = None, cell: Cell | None = None, model: Maker | None = None
+) -> TextModel:
     """The best model of a run's folder; or a checkpoint file; or a recurrentjs JSON file.
 
-    With no argument, the latest run in runs/. A run with a cell of your own needs that `cell`.
+    With no argument, the latest run in runs/. A `cell` or `model` of your own must be given.
     """
-    return open_checkpoint(RunFolder.latest().path if run is None else run, cell).model
+    return open_checkpoint(RunFolder.latest().path if run is None else run, cell, model).model
 
 
-def open_checkpoint(run: str | os.PathLike[str], cell: Cell | None) -> Checkpoint:
+def open_checkpoint(
+    run: str | os.PathLike[str], cell: Cell | None, model: Maker | None
+) -> Checkpoint:
     """The model that `load` gives, with whatever else was stored beside it."""
     path = Path(run)
     if not path.exists():
@@ -41,9 +48,11 @@ def open_checkpoint(run: str | os.PathLike[str], cell: Cell | None) -> Checkpoin
             folder.check_saved()
             path = folder.last
     elif _is_json(path):
+        if model is not None:
+            raise InputError(f"{path} holds a plain CharRNN: open it without `model`")
         return Checkpoint(import_recurrentjs(path, cell))
 
-    checkpoint, folder = load_checkpoint(path, cell), RunFolder(path.parent)
+    checkpoint, folder = load_checkpoint(path, cell, model), RunFolder(path.parent)
     if checkpoint.model.lines and folder.line_prints.exists():
         checkpoint.model.line_prints = folder.read_line_prints()
     return checkpoint

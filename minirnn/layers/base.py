@@ -3,10 +3,11 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import is_dataclass
 from functools import cache
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -59,11 +60,6 @@ class Layer:
         count = sum(p.w.size for p in params.values())
         return f"{type(self).__name__}{kind} with {count:,} parameters" + "".join(rows)
 
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
-
     def __getstate__(self) -> Any:
         """Refuse what pickle or deepcopy would change."""
         params = self.params()
@@ -76,22 +72,52 @@ class Layer:
         return super().__getstate__()
 
 
-def _mats_in(name: str, value: Any) -> Iterator[tuple[str, Mat]]:
-    parts: Any = ()
-    if isinstance(value, Mat):
-        yield name, value
-    elif isinstance(value, Layer):
-        parts = value.params().items()
-    elif isinstance(value, Mapping):
-        parts = value.items()
+def _held(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """What a value holds, by name, down to the layers and whatever else is not a container."""
+    if isinstance(value, Mapping):
+        parts: Any = value.items()
     elif isinstance(value, list | tuple | deque):
         parts = enumerate(value)
-    elif isinstance(value, SimpleNamespace) or (is_dataclass(value) and type(value) is not Cell):
+    elif isinstance(value, SimpleNamespace) or (
+        is_dataclass(value) and not isinstance(value, Cell | Layer)
+    ):
         parts = getattr(value, "__dict__", {}).items()
     elif isinstance(value, set | frozenset) and any(isinstance(x, Mat | Layer) for x in value):
         raise TypeError(f"{name} is a set, whose order changes from run to run: use a list")
+    else:
+        yield name, value
+        return
     for key, part in parts:
-        yield from _mats_in(f"{name}.{key}", part)
+        yield from _held(f"{name}.{key}", part)
+
+
+def _mats_in(attribute: str, value: Any) -> Iterator[tuple[str, Mat]]:
+    for name, part in _held(attribute, value):
+        if isinstance(part, Mat):
+            yield name, part
+        elif isinstance(part, Layer):
+            yield from ((f"{name}.{key}", mat) for key, mat in part.params().items())
+
+
+def parts_of(layer: Layer, kind: Any) -> list[Any]:
+    """Everything of this kind in a layer or in the layers that it holds, each once, in order."""
+    found = [layer] if isinstance(layer, kind) else []
+    for _, part in _held("", vars(layer)):
+        if isinstance(part, Layer):
+            found += parts_of(part, kind)
+        elif isinstance(part, kind):
+            found.append(part)
+    return list({id(part): part for part in found}.values())
+
+
+def sharing_weights(layer: Layer) -> Any:
+    """A copy whose layers can be changed, and whose Mats are the original's."""
+    layers = parts_of(layer, Layer)
+    memo = {id(part): part for part in parts_of(layer, Mat | Cell | np.random.Generator)}
+    memo |= {id(each): object.__new__(type(each)) for each in layers}
+    for each in layers:  # one by one, since deepcopy of a Layer checks for what pickle would lose
+        vars(memo[id(each)]).update(deepcopy(vars(each), memo))
+    return memo[id(layer)]
 
 
 @cache

@@ -1,11 +1,11 @@
 """The character model."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from minirnn.backend import to_numpy
 from minirnn.checks import Mat
 from minirnn.checks.cell import Cell
 from minirnn.checks.graph import recording_on
@@ -14,9 +14,9 @@ from minirnn.layers.base import Layer, Seed
 from minirnn.layers.cells import lstm
 from minirnn.layers.dense import Embedding, Linear
 from minirnn.layers.recurrent import Recurrent
-from minirnn.layers.sequence import State, first_vectors
+from minirnn.layers.sequence import State
 from minirnn.ops.losses import cross_entropy, each_loss
-from minirnn.ops.noise import dropout
+from minirnn.ops.noise import dropout, random_generator
 
 
 class CharRNN(Layer):
@@ -44,7 +44,7 @@ class CharRNN(Layer):
             widths *= 2 if layers is None else layers
         if not widths or layers not in (None, len(widths)):
             raise ValueError(f"cannot make {layers} layers of width {hidden}")
-        self.rng = rng = np.random.default_rng(seed)
+        self.rng = rng = random_generator(seed)
         self.embedding = Embedding(vocab_size, embed, seed=rng, dtype=dtype, fused=fused)
         self.layers = [
             Recurrent(inputs, width, cell, seed=rng, dtype=dtype, fused=fused)
@@ -61,17 +61,11 @@ class CharRNN(Layer):
     def embed(self) -> int:
         return self.embedding.W.shape[1]
 
-    @staticmethod
-    def count_params(vocab_size: int, hidden: Sequence[int], embed: int, cell: Cell) -> int:
-        """How many numbers a model of these sizes has, without making it."""
-        if min(vocab_size, embed, *hidden) < 1:
-            raise ValueError("every size must be at least 1")
-        count = vocab_size * embed + (hidden[-1] + 1) * vocab_size
-        for D, H in zip([embed, *hidden], hidden, strict=False):
-            rows = D + 1 + (H + cell.recurrent_bias if cell.reads_r else 0)
-            vectors = first_vectors(cell, np.random.default_rng(0), H, "float32")
-            count += rows * cell.gates * H + sum(vector.w.size for vector in vectors.values())
-        return count
+    def zero_state(self, batch: int) -> list[State]:
+        return [layer.zero_state(batch) for layer in self.layers]
+
+    def state_names(self) -> list[str]:
+        return [f"{i}.{name}" for i in range(len(self.layers)) for name in self.cell.states]
 
     def features(self, inputs: Any, state: list[State] | None = None) -> tuple[Mat, list[State]]:
         """The top layer's h at every step, and each layer's last state.
@@ -102,7 +96,7 @@ class CharRNN(Layer):
         self, inputs: Any, targets: Any, state: list[State] | None = None, mask: Any = None
     ) -> tuple[Mat, list[State]]:
         """The mean loss in nats over the targets (T, B) that `mask` keeps, and the state."""
-        if not self._ends_in_linear():
+        if not self.ends_in_linear():
             logits, state = self(inputs, state)
             return cross_entropy(logits, targets, mask), state
         hs, state = self.features(inputs, state)
@@ -113,66 +107,77 @@ class CharRNN(Layer):
         self, inputs: Any, targets: Any, state: list[State] | None = None
     ) -> tuple[np.ndarray, list[State]]:
         """The loss for each target, as a host array (T, B), and the state. Dropout is off."""
-        if not self._ends_in_linear():
+        if not self.ends_in_linear():
             logits, state = self(inputs, state)
             return each_loss(logits.w, targets), state
         hs, state = self.features(inputs, state)
         return self.output.losses(hs, targets), state
 
-    @recording_on(None)
-    def state_after(self, inputs: Any, state: list[State] | None = None) -> list[State]:
-        """Read `inputs` (T, B) with dropout off, and if possible without making logits."""
-        return (self.features if self._ends_in_linear() else self)(inputs, state)[1]
+    def compiled_reader(self) -> CompiledReader | None:
+        """The quickest way to read one token at a time, if it gives what `__call__` gives."""
+        if self._own_code() or not all(layer.fused for layer in self.layers):
+            return None
+        self([[0]])  # kernels trust the weights' shapes, and this checks them
+        return self._either(
+            CompiledReader, lambda *_: None, self.embedding, self.layers, self.output
+        )
 
-    @recording_on(None)
-    def reader(self) -> "CompiledReader | PlainReader":
-        """A function from one token to the logits of the next, which keeps its own state."""
-        parts = self.embedding, self.layers, self.output
-        if self.own_code() or not all(layer.fused for layer in self.layers):
-            return PlainReader(self)
-        PlainReader(self)(0)  # kernels trust the weights' shapes, and this checks them
-        return self._either(CompiledReader, lambda *_: PlainReader(self), *parts)
-
-    def _ends_in_linear(self) -> bool:
+    def ends_in_linear(self) -> bool:
         return type(self).__call__ is CharRNN.__call__ and isinstance(self.output, Linear)
 
-    def own_code(self) -> str | None:
-        """Which part computes in a way of its own, so that its weights do not tell the whole."""
+    def take_weights(self, old: "CharRNN") -> None:
+        """From a model of the same sizes, whose vocabulary is the start of this one's."""
+        # A new token keeps its random embedding, and is predicted as rarely as the rarest.
+        params, known = self.params(), old.params()
+        rarest = int(known["output.b"].w.argmin())
+        for name in "output.W", "output.b":
+            params[name].w[...] = known[name].w[..., rarest, None]
+        for name, p in known.items():
+            params[name].w[tuple(slice(size) for size in p.shape)] = p.w
+
+    def _own_code(self) -> bool:
+        """Does any part compute in a way of its own, so that its weights do not tell the whole?"""
         parts = [(self, CharRNN), (self.embedding, Embedding), (self.output, Linear)]
         for part, kind in parts + [(layer, Recurrent) for layer in self.layers]:
             for method in {"__call__", "features", "read"} & vars(kind).keys():
                 overridden = getattr(type(part), method, None) is not getattr(kind, method)
                 if overridden or method in getattr(part, "__dict__", ()):
-                    return f"{type(part).__name__}.{method} is its own"
+                    return True
+        return False
+
+
+class Sizes(NamedTuple):
+    """All that it takes to make a CharRNN again, beside its vocabulary's size and its weights."""
+
+    cell: Cell
+    hidden: list[int]
+    embed: int
+
+    def shapes(self, vocab_size: int) -> dict[str, tuple[int, ...]]:
+        """Those of the parameters, without making them."""
+        cell, hidden, embed = self
+        shapes: dict[str, tuple[int, ...]] = {"embedding.W": (vocab_size, embed)}
+        for i, (D, H) in enumerate(zip([embed, *hidden], hidden, strict=False)):
+            GH = cell.gates * H
+            own: dict[str, tuple[int, ...]] = {"Wx": (D, GH), "b": (GH,)}
+            if cell.reads_r:
+                own |= {"Wh": (H, GH), "bh": (GH,)} if cell.recurrent_bias else {"Wh": (H, GH)}
+            for name, first in cell.params:
+                own[name] = np.shape(
+                    first(np.random.default_rng(0), H) if callable(first) else 0
+                ) or (H,)
+            shapes |= {f"layers.{i}.{name}": shape for name, shape in own.items()}
+        return shapes | {"output.W": (hidden[-1], vocab_size), "output.b": (vocab_size,)}
+
+    def count_params(self, vocab_size: int) -> int:
+        return sum(map(math.prod, self.shapes(vocab_size).values()))
+
+
+def sizes_of(network: Any) -> Sizes | None:
+    """None unless a new CharRNN of these sizes, given the network's weights, would be the same."""
+    if not isinstance(network, CharRNN) or network._own_code():
         return None
-
-    def departure(self) -> str | None:
-        """How this differs from a new CharRNN of its cell and sizes, with its weights put in."""
-        if code := self.own_code():
-            return code
-        if any(layer.cell != self.cell for layer in self.layers):
-            return "a layer has another cell, as in a clamped model"
-        params = self.params()
-        if any(".cell." in name for name in params):
-            return "its cell reads a Mat from outside, and not from @cell(params=...)"
-        twin = CharRNN(self.vocab_size, self.widths, embed=self.embed, cell=self.cell).params()
-        if different := twin.keys() ^ params.keys():
-            return f"its parameter {min(different)} is shared, missing or extra"
-        for name, p in params.items():
-            if p.shape != twin[name].shape or p.w.dtype != self.output.W.w.dtype:
-                return f"its parameter {name} has another shape or precision"
-        return None
-
-
-class PlainReader:
-    def __init__(self, model: CharRNN) -> None:
-        self.model = model
-        self.restart()
-
-    def restart(self, state: list[State] | None = None) -> None:
-        self.state = state
-
-    @recording_on(None)
-    def __call__(self, token: int) -> np.ndarray:
-        logits, self.state = self.model([[token]], self.state)
-        return to_numpy(logits.w[0, 0])
+    sizes, params = Sizes(network.cell, network.widths, network.embed), network.params()
+    same = all(layer.cell == sizes.cell for layer in network.layers)
+    same &= {name: p.shape for name, p in params.items()} == sizes.shapes(network.vocab_size)
+    return sizes if same and len({p.w.dtype for p in params.values()}) == 1 else None

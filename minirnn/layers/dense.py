@@ -4,31 +4,52 @@ from typing import Any
 
 import numpy as np
 
+from minirnn.backend import xp
 from minirnn.checks import Mat
 from minirnn.compiler.dense import linear, linear_cross_entropy, linear_losses, look_up
 from minirnn.layers.base import Layer, Seed, as_mat, check_sizes, uniform
-from minirnn.ops.arrays import row_pluck
+from minirnn.ops.arrays import layer_norm, row_pluck
 from minirnn.ops.losses import cross_entropy, each_loss
+from minirnn.ops.noise import random_generator
 
 
 class Embedding(Layer):
-    """A learned vector for each token: ids (...) give (..., size)."""
+    """A learned vector for each token: ids (...) give (..., size). They start about `scale` in size."""
 
     def __init__(
         self,
         vocab_size: int,
         size: int,
         *,
+        scale: float = 1.0,
         seed: Seed = None,
         dtype: Any = "float32",
         fused: bool = True,
     ) -> None:
         check_sizes(vocab_size=vocab_size, size=size)
-        self.W = Mat(np.random.default_rng(seed).standard_normal((vocab_size, size)), dtype)
+        self.W = Mat(scale * random_generator(seed).standard_normal((vocab_size, size)), dtype)
         self.fused = fused
 
     def __call__(self, tokens: Any) -> Mat:
         return self._either(look_up, row_pluck, self.W, tokens=tokens)
+
+    def logits(self, h: Any) -> Mat:
+        """An output layer that is tied to this one: h @ W.T, from (..., size) to (..., vocab_size)."""
+        return self._either(linear, _plain_linear, *_operands(h, self.W.T, None))
+
+
+class LayerNorm(Layer):
+    """`layer_norm` along the last axis, with a learned gain and bias."""
+
+    def __init__(self, size: int, *, eps: float = 1e-5, dtype: Any = "float32") -> None:
+        check_sizes(size=size)
+        self.gain, self.bias, self.eps = Mat(np.ones(size), dtype), Mat(np.zeros(size), dtype), eps
+
+    def __call__(self, x: Any) -> Mat:
+        x = as_mat(x, self.gain.w.dtype)
+        if x.shape[-1:] != self.gain.shape:
+            raise ValueError(f"this LayerNorm takes (..., {len(self.gain)}), not {x.shape}")
+        return layer_norm(x, self.gain, self.bias, self.eps)
 
 
 class Linear(Layer):
@@ -39,33 +60,24 @@ class Linear(Layer):
         inputs: int,
         outputs: int,
         *,
+        bias: bool = True,
         seed: Seed = None,
         dtype: Any = "float32",
         fused: bool = True,
     ) -> None:
         check_sizes(inputs=inputs, outputs=outputs)
-        self.W = uniform(np.random.default_rng(seed), (inputs, outputs), inputs**-0.5, dtype)
-        self.b = Mat(np.zeros(outputs), dtype)
+        self.W = uniform(random_generator(seed), (inputs, outputs), inputs**-0.5, dtype)
+        self.b = Mat(np.zeros(outputs), dtype) if bias else None
         self.fused = fused
 
-    def _operands(self, x: Any) -> tuple[Mat, Mat, Mat]:
-        W = self.W
-        x, b = as_mat(x, W.w.dtype), as_mat(self.b, W.w.dtype)
-        if x.w.shape[-1:] + b.w.shape != W.w.shape or W.w.ndim != 2 or not x.w.size:
-            raise ValueError(
-                f"linear of shapes {x.shape}, {W.shape} and {b.shape}: x, W and b must be "
-                "(..., D), (D, N) and (N,), with no axis of length 0"
-            )
-        return x, W, b
-
     def __call__(self, x: Any) -> Mat:
-        return self._either(linear, _plain_linear, *self._operands(x))
+        return self._either(linear, _plain_linear, *_operands(x, self.W, self.b))
 
     def cross_entropy(self, x: Any, targets: Any, mask: Any = None) -> Mat:
         """The loss of this layer's outputs, taken as logits."""
         if type(self).__call__ is not Linear.__call__:
             return cross_entropy(self(x), targets, mask)
-        operands = self._operands(x)
+        operands = _operands(x, self.W, self.b)
         return self._either(
             linear_cross_entropy, _plain_loss, *operands, targets=targets, mask=mask
         )
@@ -74,7 +86,22 @@ class Linear(Layer):
         """The loss for each target, as a host array."""
         if type(self).__call__ is not Linear.__call__:
             return each_loss(self(x).w, targets)
-        return self._either(linear_losses, _plain_losses, *self._operands(x), targets=targets)
+        return self._either(
+            linear_losses, _plain_losses, *_operands(x, self.W, self.b), targets=targets
+        )
+
+
+def _operands(x: Any, W: Mat, b: Mat | None) -> tuple[Mat, Mat, Mat]:
+    """Checked, and in W's precision. No bias is a bias of zeros that nothing trains."""
+    dtype = W.w.dtype
+    x = as_mat(x, dtype)
+    bias = Mat.wrap(xp.zeros(W.shape[1:], dtype)) if b is None else as_mat(b, dtype)
+    if x.w.shape[-1:] + bias.w.shape != W.w.shape or W.w.ndim != 2 or not x.w.size:
+        raise ValueError(
+            f"linear of shapes {x.shape}, {W.shape} and {bias.shape}: x, W and b must be "
+            "(..., D), (D, N) and (N,), with no axis of length 0"
+        )
+    return x, W, bias
 
 
 def _plain_linear(x: Mat, W: Mat, b: Mat) -> Mat:

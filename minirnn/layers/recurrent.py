@@ -16,6 +16,7 @@ from minirnn.layers.cells import lstm
 from minirnn.layers.dense import Embedding
 from minirnn.layers.sequence import State, first_vectors, scan, unroll
 from minirnn.ops.arrays import concatenate, token_ids
+from minirnn.ops.noise import random_generator
 
 
 class Recurrent(Layer):
@@ -36,7 +37,7 @@ class Recurrent(Layer):
         check_sizes(inputs=inputs, hidden=hidden)
         if not isinstance(cell, Cell):
             raise TypeError(f"cell must be minirnn.lstm or another @cell, not {cell!r}")
-        rng, width = np.random.default_rng(seed), cell.gates * hidden
+        rng, width = random_generator(seed), cell.gates * hidden
         self.Wx = uniform(rng, (inputs, width), hidden**-0.5, dtype)
         self.Wh = uniform(rng, (hidden, width), hidden**-0.5, dtype) if cell.reads_r else None
         self.b = Mat(np.zeros(width), dtype)
@@ -130,7 +131,7 @@ class Bidirectional(Layer):
         dtype: Any = "float32",
         fused: bool = True,
     ) -> None:
-        rng = np.random.default_rng(seed)
+        rng = random_generator(seed)
         self.forward = Recurrent(inputs, hidden, cell, seed=rng, dtype=dtype, fused=fused)
         self.backward = Recurrent(inputs, hidden, cell, seed=rng, dtype=dtype, fused=fused)
 

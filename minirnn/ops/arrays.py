@@ -80,6 +80,18 @@ def mean(x: Array, axis: Any, keepdims: bool) -> Result:
 
 
 @op
+def extreme(x: Array, which: str, axis: Any, keepdims: bool) -> Result:
+    """The "max" or the "min". Elements that tie for it share its gradient equally."""
+    y = getattr(x, which)(axis, keepdims=True)
+
+    def backward(dy: Array) -> Array:
+        winners = (x == y).astype(x.dtype)
+        return winners * (dy.reshape(y.shape) / winners.sum(axis, keepdims=True))
+
+    return y if keepdims else y.squeeze(axis), backward
+
+
+@op
 def matmul(a: Array, b: Array) -> Result:
     """The core's product, for vectors too. As in NumPy, one is a row on the left, else a column."""
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from minirnn.backend import xp
 from minirnn.core import tape
@@ -108,12 +109,28 @@ class Mat(tape.Mat):
     def mean(self, axis: Any = None, keepdims: bool = False) -> Any:
         return arrays.mean(self, axis, keepdims)
 
+    def var(self, axis: Any = None, keepdims: bool = False) -> Any:
+        """The mean squared distance from the mean, as in NumPy. PyTorch's divides by n − 1."""
+        return ((self - self.mean(axis, keepdims=True)) ** 2).mean(axis, keepdims)
+
+    def max(self, axis: Any = None, keepdims: bool = False) -> Any:
+        return arrays.extreme(self, "max", axis, keepdims)
+
+    def min(self, axis: Any = None, keepdims: bool = False) -> Any:
+        return arrays.extreme(self, "min", axis, keepdims)
+
     def reshape(self, *shape: Any) -> Any:
         return arrays.reshape(self, *shape)
 
     def transpose(self, *axes: Any) -> Any:
         """The axes may be given one by one, or as a tuple. With none, they are reversed."""
         order = np.ravel(axes).tolist() if axes else list(reversed(range(len(self.shape))))
+        return arrays.transpose(self, order)
+
+    def swapaxes(self, first: int, second: int) -> Any:
+        order = list(range(self.w.ndim))
+        first, second = (normalize_axis_index(axis, len(order)) for axis in (first, second))
+        order[first], order[second] = second, first
         return arrays.transpose(self, order)
 
     @property

@@ -1,5 +1,7 @@
 """Dropout, which acts only while a model is being trained."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import singledispatch
 from typing import Any
@@ -9,8 +11,22 @@ import numpy as np
 from minirnn.backend import Array, xp
 from minirnn.core.tape import Result, current_graph, op
 
-# What dropout draws from if it is given no generator. A recurrent layer puts its own here.
+# What dropout and new layers draw from if given no seed. `train` and recurrent layers set it.
 default_generator: ContextVar[Any] = ContextVar("generator", default=None)
+
+
+def random_generator(seed: Any = None) -> np.random.Generator:
+    """A generator for this seed. With none, that of the run being trained, or else a new one."""
+    return np.random.default_rng(default_generator.get() if seed is None else seed)
+
+
+@contextmanager
+def drawing_from(rng: np.random.Generator) -> Iterator[None]:
+    before = default_generator.set(rng)
+    try:
+        yield
+    finally:
+        default_generator.reset(before)
 
 
 def training() -> bool:

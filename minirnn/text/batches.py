@@ -19,6 +19,7 @@ class StreamBatches:
 
     # Now and then a lane starts from a zero state, as sampling and scoring will.
     RESTART_EVERY = 32  # batches
+    together = False  # if set, all lanes do so at once
 
     def __init__(self, ids: np.ndarray, batch: int, seq: int) -> None:
         self.ids, self.seq, self.lanes = ids, seq, np.arange(batch)
@@ -34,6 +35,8 @@ class StreamBatches:
         starts = self.lanes * pairs // len(self.lanes) + taken * self.seq
         at = (starts + np.arange(self.seq)[:, None]) % pairs
         fresh = (at[0] == 0) | ((self.lanes + taken) % self.RESTART_EVERY == 0)
+        if self.together:
+            fresh[:] = taken % self.RESTART_EVERY == 0
         return Batch(self.ids[at], self.ids[at + 1], None, fresh)
 
 
@@ -42,6 +45,8 @@ class LineBatches:
 
     A line longer than `seq` stays in its lane for several batches, so it needs no more memory.
     """
+
+    together = False  # if set, a lane that has finished waits for all the others
 
     def __init__(self, lines: Passages, batch: int, seq: int, seed: int = 0) -> None:
         self.lines, self.seq, self.seed = lines, seq, seed
@@ -59,6 +64,8 @@ class LineBatches:
     def __next__(self) -> Batch:
         line, done = self.position["line"], self.position["done"]
         fresh = done >= self.lines.lengths[line]
+        if self.together:
+            fresh &= fresh.all()
         line[fresh] = self._take(int(fresh.sum()))
         done[fresh] = 0
         inputs, targets, mask = self.lines[line].window(done, self.seq)

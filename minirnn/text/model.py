@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from minirnn.errors import InputError
-from minirnn.layers.charrnn import CharRNN
+from minirnn.layers.protocol import Network
 from minirnn.text.passages import BEGINNING_STEP, Passages
 from minirnn.text.reading import Source, normalise, read_chunks, read_lines
 from minirnn.text.sampling import Sampler, generate
@@ -23,7 +23,7 @@ LONG_LINE = 100  # characters: a line this long is a copy even if it ends differ
 class TextModel:
     """A model of a stream of text, or with `lines` of single lines."""
 
-    network: CharRNN
+    network: Network
     vocabulary: Vocabulary
     lines: bool = False
     line_prints: np.ndarray | None = None  # sorted hashes of the training lines, if they are known
@@ -91,7 +91,7 @@ class TextModel:
                     if tail == stop:
                         return
 
-        return map(spell, generate(self.network, ids, sampler, rng, count))
+        return map(spell, generate(self.network, len(chars), ids, sampler, rng, count))
 
     def copied(self, line: str, cut: bool = False) -> bool | None:
         """Is this one of the lines that the model was trained on? None if there is no telling.

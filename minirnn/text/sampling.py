@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from minirnn.errors import InputError
-from minirnn.layers.charrnn import CharRNN
+from minirnn.layers import protocol
+from minirnn.layers.protocol import Network
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,18 @@ class Sampler:
 
 
 def generate(
-    model: CharRNN, prime: np.ndarray, sampler: Sampler, rng: np.random.Generator, count: int = 1
+    model: Network,
+    vocab_size: int,
+    prime: np.ndarray,
+    sampler: Sampler,
+    rng: np.random.Generator,
+    count: int = 1,
 ) -> Iterator[Iterator[int]]:
     """`count` endless continuations of the ids in `prime`. Finish with each before the next."""
     state = None
     for i in range(0, len(prime) - 1, 4096):
-        state = model.state_after(prime[:-1][i : i + 4096, None], state)
-    reader, noise = model.reader(), sampler.noise(model.vocab_size, rng)
+        state = protocol.state_after(model, prime[:-1][i : i + 4096, None], state)
+    reader, noise = protocol.reader(model), sampler.noise(vocab_size, rng)
 
     def continuation() -> Iterator[int]:
         reader.restart(state)

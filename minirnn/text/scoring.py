@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from minirnn.layers.charrnn import CharRNN
+from minirnn.layers import protocol
+from minirnn.layers.protocol import Network
 from minirnn.text.passages import Passages
 from minirnn.text.terminal import counted
 
@@ -59,11 +60,13 @@ class Score:
             yield Score(line[0], self.losses[line.start() : line.end()])
 
 
-def losses(model: CharRNN, passages: Passages) -> np.ndarray:
+def losses(model: Network, passages: Passages) -> np.ndarray:
     """The loss of every prediction, passage after passage. Each passage starts from zero state."""
-    result = np.empty(passages.predictions, model.output.W.w.dtype)
+    params = [p.w for p in model.params().values()]
+    result = np.empty(passages.predictions, np.result_type("float32", *{w.dtype for w in params}))
     places = np.cumsum(passages.lengths) - passages.lengths
-    tokens = max(1, min(TOKENS, 2**24 // model.vocab_size))  # fewer if the logits are many
+    widest = max((max(w.shape, default=1) for w in params), default=1)  # as the logits may be
+    tokens = max(1, min(TOKENS, 2**24 // widest))
     waiting = np.argsort(passages.lengths, kind="stable")[::-1]
     while len(waiting):
         # Passages of about one length go together, so that little of the work is padding.
@@ -75,13 +78,13 @@ def losses(model: CharRNN, passages: Passages) -> np.ndarray:
         state, seq = None, tokens // len(lanes)
         for done in range(0, longest, seq):
             inputs, targets, mask = group.window(done, seq)
-            window, state = model.losses(inputs, targets, state)
+            window, state = protocol.losses(model, inputs, targets, state)
             at = places[lanes] + done + np.arange(len(inputs))[:, None]
             result[at[mask]] = window[mask]
     return result
 
 
-def validation_loss(model: CharRNN, passages: Passages) -> float:
+def validation_loss(model: Network, passages: Passages) -> float:
     """The mean loss over every prediction. A long stream is read in several lanes at once."""
     total = passages.predictions
     lanes = min(LANES, total // (20 * RUN_UP))

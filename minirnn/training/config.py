@@ -3,12 +3,21 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from minirnn.errors import InputError
 from minirnn.formats.records import SolverName
 
 CellName = Literal["lstm", "gru", "rnn", "relu_rnn", "layernorm_lstm", "peephole_lstm", "min_gru"]
+
+
+class Own(NamedTuple):
+    """The user's own code for a run. None of it is stored, so `resume` needs it again."""
+
+    cell: Any = None
+    model: Any = None  # makes a network from the vocabulary's size
+    solver: Any = None  # makes a Solver from the parameters and keywords
+    on_evaluation: Any = None  # is called with the metrics and the TextModel
 
 
 @dataclass(frozen=True, kw_only=True)

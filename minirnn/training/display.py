@@ -10,6 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from minirnn.formats.records import Metrics
+from minirnn.layers.charrnn import sizes_of
 from minirnn.text.model import TextModel
 from minirnn.text.terminal import counted, printable
 from minirnn.training.config import Config
@@ -36,7 +37,7 @@ class Display:
             amount = counted(corpus.not_held_out, "line" if corpus.lines else "character")
             self.say(f"Not holding out {amount} that the model has already trained on.")
         batch, seq = wanted_batch(config)
-        if recipe.batch < batch or (recipe.seq < seq and not corpus.lines):
+        if recipe.batch < batch or (recipe.seq < seq and not corpus.lines and recipe.hidden):
             shapes = f"from {batch} x {seq} to {recipe.batch} x {recipe.seq}"
             self.say(f"The text is short, so the batch shrinks {shapes}.")
 
@@ -50,11 +51,14 @@ class Display:
             held_out = corpus.val.predictions
             total = counted(corpus.size, "character")
         params = sum(p.w.size for p in network.params().values())
+        model = type(network).__name__
+        if recipe.hidden and (sizes := sizes_of(network)):
+            model = f"{sizes.cell.name} {' + '.join(map(str, recipe.hidden))}"
+            model += f", embedding {recipe.embed}, dropout {recipe.dropout:g}"
         self.say(
             f"Text    {total}, {held_out:,} held out; "
             f"{counted(len(corpus.vocabulary), 'symbol')}\n"
-            f"Model   {network.cell.name} {' + '.join(map(str, recipe.hidden))}, embedding "
-            f"{recipe.embed}, dropout {recipe.dropout:g}; {params:,} parameters\n"
+            f"Model   {model}; {params:,} parameters\n"
             f"Solver  {recipe.solver}, lr {recipe.solver_options.lr:.3g}, weight decay "
             f"{recipe.solver_options.weight_decay:.3g}; {counted(recipe.steps, 'step')} of "
             f"{recipe.batch} x {recipe.seq}\n"

@@ -74,16 +74,17 @@ class Loop:
         if in_a_row >= (2 if last else PATIENCE):
             raise FloatingPointError(f"{in_a_row} steps in a row were not finite")
         trusted = last or not in_a_row  # the weights are suspect until a step succeeds
-        if log:
-            self._log(stats, evaluate and trusted)
+        record = self._log(stats, evaluate and trusted) if log else None
         sample_every = LOG_EVERY * max(5, recipe.steps // 80)  # about eight times in a run
         if trusted and (last or step % sample_every == 0):
             with np.errstate(all="ignore"):
                 self._sample()
         if save and trusted:
             self.save()
+        if record and evaluate and trusted and self.trainer.own.on_evaluation:
+            self.trainer.own.on_evaluation(record, self.trainer.model)  # if it raises, all is saved
 
-    def _log(self, stats: Stats, evaluate: bool) -> None:
+    def _log(self, stats: Stats, evaluate: bool) -> Metrics:
         progress, losses = self.progress, self.progress.recent_losses
         record: Metrics = {"step": progress.step, "seconds": round(progress.seconds, 3)}
         if losses:
@@ -99,6 +100,7 @@ class Loop:
                 record["val_loss"] = self._evaluate()
             self.display.evaluation(record, self.recipe.steps, progress.speed)
         self.folder.log_metrics(record)
+        return record
 
     def _evaluate(self) -> float:
         """The validation loss. If it is the lowest so far, the best checkpoint is saved."""

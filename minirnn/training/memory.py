@@ -5,22 +5,21 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-from minirnn.checks.cell import Cell
 from minirnn.errors import InputError
 from minirnn.formats.records import Recipe
-from minirnn.layers.charrnn import CharRNN
+from minirnn.layers.charrnn import Sizes
 
 # Linux limits a container through control groups. These are ours, and this is where they all are.
 OWN_GROUPS = Path("/proc/self/cgroup")
 ALL_GROUPS = Path("/sys/fs/cgroup")
 
 
-def check_memory(recipe: Recipe, vocab_size: int, cell: Cell) -> None:
-    params = CharRNN.count_params(vocab_size, recipe.hidden, recipe.embed, cell)
+def check_memory(recipe: Recipe, vocab_size: int, sizes: Sizes) -> None:
+    params, cell = sizes.count_params(vocab_size), sizes.cell
     # Weights, gradients and solver state, and the copies of them that a checkpoint is made from.
     for_params = 4 * params * (22 if recipe.solver == "shampoo" else 12)
     per_unit = 2 * cell.gates + len(cell.states) + 3
-    for_batch = 4 * recipe.batch * recipe.seq * (per_unit * sum(recipe.hidden) + vocab_size)
+    for_batch = 4 * recipe.batch * recipe.seq * (per_unit * sum(sizes.hidden) + vocab_size)
     on_machine = psutil.virtual_memory().available
     free = min([on_machine, *_room_in_groups()])
     if for_params + for_batch > free:

@@ -8,10 +8,10 @@ from minirnn.checks import Mat
 from minirnn.checks.cell import Cell
 from minirnn.errors import InputError
 from minirnn.formats.records import Recipe, SolverOptions
-from minirnn.layers.charrnn import CharRNN
+from minirnn.layers.charrnn import Sizes
 from minirnn.solvers import NAG, Adam, RMSprop, Shampoo, Solver, WarmupDecay
 from minirnn.text.corpus import Corpus
-from minirnn.training.config import Config
+from minirnn.training.config import Config, Own
 
 # alpha is larger for a weight's first axis. That one meets the layer's inputs, and undoing their
 # correlations gains the most.
@@ -32,42 +32,57 @@ RATE_FACTOR = {
     "rnn": 0.25,
     "relu_rnn": 0.25,
 }
-FINE_TUNING_FACTOR = 0.25
+OWN_MODEL_FACTOR = FINE_TUNING_FACTOR = 0.25
 
 
-def make_solver(recipe: Recipe, params: Mapping[str, Mat]) -> Solver:
-    solver_class, _ = SOLVERS[recipe.solver]
+def make_solver(recipe: Recipe, params: Mapping[str, Mat], own: Any) -> Solver:
     schedule = WarmupDecay(recipe.steps, recipe.warmup, recipe.decay)
+    solver_class = own or SOLVERS[recipe.solver][0]
     return solver_class(params, schedule=schedule, **recipe.solver_options.keywords())
 
 
-def choose_recipe(config: Config, corpus: Corpus, cell: Cell, base: CharRNN | None) -> Recipe:
-    """`base` is the network that the run starts from, if there is one."""
+def solver_name(own: Any) -> str:
+    return "custom:" + type(_example_of(own)).__name__
+
+
+def _example_of(own: Any) -> Solver:
+    solver = own({"w": Mat([[0.0]])})
+    if not isinstance(solver, Solver):
+        raise InputError("`solver` must be a name, or a subclass of minirnn.Solver")
+    return solver
+
+
+def choose_sizes(config: Config, corpus: Corpus, cell: Cell) -> Sizes:
+    width = config.hidden or default_width(corpus.train.predictions)
+    return Sizes(cell, [width] * (config.layers or 2), config.embed or 64)
+
+
+def choose_recipe(
+    config: Config, corpus: Corpus, sizes: Sizes | None, own: Own, fine_tuning: bool
+) -> Recipe:
+    """`sizes` are those of a CharRNN, or None for a model of the user's own."""
     size = corpus.train.predictions
     batch, seq = batch_shape(*wanted_batch(config), corpus)
     mean_length = size / len(corpus.train)  # of a line, or of the one stream
     per_step = batch * min(seq, mean_length)
     steps = config.steps or default_steps(size)
-    hidden = [config.hidden or default_width(size)] * (config.layers or 2)
-    embed = config.embed or 64
-    if base:
-        hidden, embed = base.widths, base.embed
-    params = CharRNN.count_params(len(corpus.vocabulary), hidden, embed, cell)
-    dropout = config.dropout
-    if dropout is None:
-        dropout = default_dropout(size, steps * per_step, params)
+    dropout = config.dropout or 0.0
+    if sizes and config.dropout is None:
+        dropout = default_dropout(
+            size, steps * per_step, sizes.count_params(len(corpus.vocabulary))
+        )
 
     # A prediction costs a third as much to validate as to train on, so this is 4% of the time.
     eval_every = max(math.ceil(8 * corpus.val.predictions / per_step), steps // 20, 10)
     return Recipe(
-        hidden=hidden,
-        embed=embed,
+        hidden=sizes.hidden if sizes else None,
+        embed=sizes.embed if sizes else None,
         dropout=float(dropout),
         batch=batch,
         seq=seq,
         steps=steps,
-        solver=config.solver,
-        solver_options=_solver_options(config, cell, fine_tuning=base is not None),
+        solver=solver_name(own.solver) if own.solver else config.solver,
+        solver_options=_solver_options(config, sizes, own, fine_tuning),
         warmup=min(20, steps // 5),
         decay=0.6,
         seed=config.seed,
@@ -79,10 +94,18 @@ def choose_recipe(config: Config, corpus: Corpus, cell: Cell, base: CharRNN | No
     )
 
 
-def _solver_options(config: Config, cell: Cell, fine_tuning: bool) -> SolverOptions:
-    _, usual = SOLVERS[config.solver]
-    options = SolverOptions(**usual)
-    options.lr *= RATE_FACTOR.get(cell.name, 0.5) * (FINE_TUNING_FACTOR if fine_tuning else 1)
+def _solver_options(
+    config: Config, sizes: Sizes | None, own: Own, fine_tuning: bool
+) -> SolverOptions:
+    if own.solver:
+        example = _example_of(own.solver)
+        options = SolverOptions(float(example.lr), float(example.weight_decay))
+    else:
+        options = SolverOptions(**SOLVERS[config.solver][1])
+        factor = RATE_FACTOR.get(sizes.cell.name, 0.5) if sizes else OWN_MODEL_FACTOR
+        options.lr *= factor * (FINE_TUNING_FACTOR if fine_tuning else 1)
+        if sizes is None:
+            options.alpha = None  # it is for weights of two axes, whose first meets the inputs
     if config.lr is not None:
         options.lr = float(config.lr)
     if config.weight_decay is not None:

@@ -1,38 +1,40 @@
 """Make the trainer for a new run, or for one that goes on from its last checkpoint."""
 
+import dataclasses
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
-from minirnn.checks.cell import Cell
+from minirnn.checks.graph import recording_on
 from minirnn.errors import InputError
 from minirnn.formats.checkpoint import Checkpoint, check_storable, load_checkpoint
 from minirnn.formats.folder import RunFolder
 from minirnn.formats.records import Recipe, damaged
+from minirnn.formats.stored_network import Maker, make
+from minirnn.layers import protocol
 from minirnn.layers.cells import CELLS
-from minirnn.layers.charrnn import CharRNN
+from minirnn.layers.charrnn import CharRNN, Sizes, sizes_of
+from minirnn.layers.protocol import Network
+from minirnn.ops.noise import drawing_from
 from minirnn.text.corpus import Corpus
 from minirnn.text.model import TextModel
 from minirnn.text.reading import Source
 from minirnn.training import transfer
-from minirnn.training.config import Config
+from minirnn.training.config import Config, Own
 from minirnn.training.memory import check_memory
-from minirnn.training.recipe import SOLVERS, batch_shape, choose_recipe
+from minirnn.training.recipe import SOLVERS, batch_shape, choose_recipe, choose_sizes, solver_name
 from minirnn.training.source import Settled, recorded_files, recorded_source, settle
 from minirnn.training.trainer import Trainer
 
 
 def new_trainer(
-    source: Settled, config: Config, cell: Cell | None, base: Checkpoint | None
+    source: Settled, config: Config, own: Own, base: Checkpoint | None, rng: np.random.Generator
 ) -> Trainer:
-    """`base` is the model to fine-tune, if there is one."""
+    """`base` is the model to fine-tune, if there is one. It was made from `rng`."""
     old = base.model if base else None
-    if old:
-        transfer.check_same_shape(old.network, config)
-        cell = old.network.cell
-    elif cell is None:
-        cell = CELLS[config.cell or "lstm"]
-
     inherited_seed = transfer.split_seed(base) if base and config.lines else None
     corpus = Corpus(
         source,
@@ -43,31 +45,76 @@ def new_trainer(
         known=old.vocabulary.chars if old else (),
         trained_before=transfer.trained_by(base, source, config.encoding) if base else None,
     )
-    recipe = choose_recipe(config, corpus, cell, old.network if old else None)
-    recipe = replace(recipe, inherited_seed=inherited_seed)
+    choose = partial(choose_recipe, own=own, fine_tuning=old is not None)
     vocab_size = len(corpus.vocabulary)
-    check_memory(recipe, vocab_size, cell)
-
-    network = CharRNN(vocab_size, recipe.hidden, embed=recipe.embed, cell=cell, seed=recipe.seed)
+    if own.model:
+        network = _own_network(own.model, old, corpus, rng)
+        recipe = choose(_suited_to(network, config), corpus, None)
+        network.trained_context = recipe.seq
+    else:
+        sizes = old and sizes_of(old.network)
+        if sizes:
+            transfer.check_same_shape(sizes, config)
+        sizes = sizes or choose_sizes(config, corpus, own.cell or CELLS[config.cell or "lstm"])
+        recipe = choose(config, corpus, sizes)
+        check_memory(recipe, vocab_size, sizes)
+        rng = np.random.default_rng(recipe.seed)  # whatever opening `base` has drawn
+        network = _char_rnn(vocab_size, sizes, recipe, rng, old and old.network)
     check_storable(network)  # before a folder is made
-    if old:
-        transfer.copy_weights(old.network, network)
+
     model = TextModel(network, corpus.vocabulary, config.lines)
     if config.lines:
         model.line_prints = transfer.all_line_prints(corpus, old)
-    return Trainer(model, corpus, recipe, recorded_files(source))
+    recipe = replace(recipe, inherited_seed=inherited_seed)
+    return Trainer(model, corpus, recipe, recorded_files(source), rng, own)
+
+
+def _char_rnn(vocab_size: int, sizes: Sizes, recipe: Recipe, rng: Any, old: Network) -> CharRNN:
+    cell, hidden, embed = sizes
+    network = CharRNN(vocab_size, hidden, embed=embed, cell=cell, dropout=recipe.dropout, seed=rng)
+    if old:
+        network.take_weights(old)
+    return network
+
+
+def _own_network(model: Maker, old: TextModel | None, corpus: Corpus, rng: Any) -> Network:
+    vocab_size = len(corpus.vocabulary)
+    if old and vocab_size > len(old.vocabulary):
+        new = "".join(corpus.vocabulary.chars[len(old.vocabulary) :][:10])
+        raise InputError(f"a model of your own cannot be given new characters, such as {new!r}")
+    with drawing_from(rng), recording_on(None):
+        network = old.network if old else make(model, vocab_size)
+        logits, _ = protocol.call(network, np.zeros((1, 2), int), None)
+    if logits.shape[-1] != vocab_size:
+        name = type(network).__name__
+        raise InputError(f"{name} gives {logits.shape[-1]} logits, for {vocab_size} symbols")
+    return network
+
+
+def _suited_to(network: Network, config: Config) -> Config:
+    for name in "cell", "hidden", "layers", "embed", "dropout":
+        if getattr(config, name) is not None:
+            raise InputError(f"`{name}` cannot go with `model`: set it in your class")
+    most = getattr(network, "context", None)
+    if not isinstance(most, int):
+        return config
+    if (config.seq or most) > most:
+        raise InputError(f"`seq` must be at most the model's context, {most}, not {config.seq}")
+    return dataclasses.replace(config, seq=config.seq or most)
 
 
 def resumed_trainer(
-    folder: RunFolder, source: Source | None, steps: int | None, cell: Cell | None
+    folder: RunFolder, source: Source | None, steps: int | None, own: Own
 ) -> tuple[Trainer, Settled]:
     """The trainer as it was last saved, and its text. `source` says where that is, if it moved."""
-    checkpoint = load_checkpoint(folder.last, cell)
+    with drawing_from(rng := np.random.default_rng()):  # its state is restored below
+        checkpoint = load_checkpoint(folder.last, own.cell, own.model)
     model, saved = checkpoint.model, checkpoint.training
     if saved is None:
         raise InputError(f"{folder.last} holds only a model: fine-tune it with `init_from`")
     recipe = replace(saved.recipe, steps=steps or saved.recipe.steps)
-    _check_recipe(recipe, model.network, folder.last)
+    sizes = None if own.model else sizes_of(model.network)
+    _check_recipe(recipe, sizes, own, folder.last)
     if recipe.steps < saved.progress.step:
         raise InputError(
             f"`steps` is the total, and {folder.path} has done {saved.progress.step:,} already"
@@ -88,17 +135,26 @@ def resumed_trainer(
         )
     if batch_shape(recipe.batch, recipe.seq, corpus) != (recipe.batch, recipe.seq):
         raise damaged(folder.last, "its batch does not fit its text")
-    check_memory(recipe, len(model.vocabulary), model.network.cell)
+    if sizes:
+        check_memory(recipe, len(model.vocabulary), sizes)
+        model.network = _char_rnn(len(model.vocabulary), sizes, recipe, rng, model.network)
 
-    trainer = Trainer(model, corpus, recipe, recorded_files(settled))
+    trainer = Trainer(model, corpus, recipe, recorded_files(settled), rng, own)
     trainer.restore(saved, checkpoint.arrays, folder.last)
     return trainer, settled
 
 
-def _check_recipe(recipe: Recipe, network: CharRNN, path: Path) -> None:
+def _check_recipe(recipe: Recipe, sizes: Sizes | None, own: Own, path: Path) -> None:
     """Each value has been checked alone. These are the ways in which they must agree."""
-    if recipe.hidden != network.widths or recipe.embed != network.embed:
+    if (recipe.hidden, recipe.embed) != (sizes[1:] if sizes else (None, None)):
         raise damaged(path, "its recipe is not for its model")
+    if own.solver or recipe.solver.startswith("custom:"):
+        if not own.solver or solver_name(own.solver) != recipe.solver:
+            advice = "pass that as solver=..." if ":" in recipe.solver else "leave `solver` out"
+            raise InputError(f"{path} was trained with the solver {recipe.solver!r}: {advice}")
+        return
+    if recipe.solver not in SOLVERS:
+        raise damaged(path, f"there is no solver called {recipe.solver!r}")
     _, usual_options = SOLVERS[recipe.solver]
     if unknown := recipe.solver_options.keywords().keys() - usual_options.keys():
         raise damaged(path, f"{recipe.solver} has no option {min(unknown)}")

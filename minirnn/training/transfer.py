@@ -8,7 +8,7 @@ from minirnn.errors import InputError
 from minirnn.formats.checkpoint import Checkpoint
 from minirnn.formats.folder import RunFolder
 from minirnn.formats.records import Recipe
-from minirnn.layers.charrnn import CharRNN
+from minirnn.layers.charrnn import Sizes
 from minirnn.text.corpus import Corpus
 from minirnn.text.model import TextModel
 from minirnn.text.overlap import Trained
@@ -17,11 +17,11 @@ from minirnn.training.config import Config
 from minirnn.training.source import recorded_source
 
 
-def check_same_shape(old: CharRNN, config: Config) -> None:
+def check_same_shape(old: Sizes, config: Config) -> None:
     has: dict[str, set[object]] = {
         "cell": {old.cell.name},
-        "layers": {len(old.layers)},
-        "hidden": set(old.widths),
+        "layers": {len(old.hidden)},
+        "hidden": set(old.hidden),
         "embed": {old.embed},
     }
     for name, values in has.items():
@@ -31,18 +31,6 @@ def check_same_shape(old: CharRNN, config: Config) -> None:
             raise InputError(
                 f"`{name}` {wanted} does not fit `init_from`, whose model has {actual}"
             )
-
-
-def copy_weights(old: CharRNN, new: CharRNN) -> None:
-    """The old vocabulary must be the start of the new one."""
-    params = new.params()
-    # A new character keeps its random embedding, and is predicted as rarely as the rarest.
-    rarest = int(old.output.b.w.argmin())
-    new.output.W.w[...] = old.output.W.w[:, rarest, None]
-    new.output.b.w[...] = old.output.b.w[rarest]
-    for name, p in old.params().items():
-        old_part = tuple(slice(size) for size in p.shape)
-        params[name].w[old_part] = p.w
 
 
 def split_seed(base: Checkpoint) -> int | None:

@@ -1,6 +1,5 @@
 """Look inside a network as it reads a text, and reach in to change it."""
 
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,8 +10,10 @@ from minirnn.checks.graph import Inspection, gradients_kept
 from minirnn.checks.mat import Mat
 from minirnn.checks.watching import watch, watching
 from minirnn.errors import InputError
+from minirnn.layers import protocol
+from minirnn.layers.base import parts_of, sharing_weights
 from minirnn.layers.recurrent import Recurrent
-from minirnn.ops.arrays import concatenate, row_pluck, split
+from minirnn.ops.arrays import concatenate
 from minirnn.ops.elementwise import where
 from minirnn.ops.losses import log_softmax
 from minirnn.text.model import TextModel
@@ -41,10 +42,13 @@ class Probe:
     gradients: list[dict[str, np.ndarray]]
     probabilities: np.ndarray  # (T, V)
     losses: np.ndarray  # (T − 1,): the last step has nothing to predict
+    states: list[tuple[str, ...]]  # for each layer, the names that are states and not gates
 
     def __repr__(self) -> str:
         layers = (
-            f"{', '.join(layer)} x {layer[next(iter(layer))].shape[1]}" for layer in self.values
+            f"{', '.join(layer)} x {layer[next(iter(layer))].shape[1]}"
+            for layer in self.values
+            if layer
         )
         return f"Probe({len(self.text)} characters; {'; '.join(layers)})"
 
@@ -59,10 +63,13 @@ class Probe:
 
     def rank(self, signal: Any, name: str | None = None) -> list[Unit]:
         """Units by how closely they follow the signal or its opposite; with `name`, only those."""
+        if name is not None and not any(name in named for named in self.values):
+            raise KeyError(name)
         units = [
             Unit(layer, key, number, correlation)
             for layer, named in enumerate(self.values)
-            for key in (named if name is None else [name])
+            for key in named
+            if name in (None, key)
             for number, correlation in enumerate(self.correlations(signal, layer, key).tolist())
         ]
         return sorted(units, key=lambda unit: -abs(unit.correlation))
@@ -79,18 +86,17 @@ def probe(model: TextModel, text: str, at: int | None = None) -> Probe:
         raise InputError(f"a probe takes at most {MOST_CHARACTERS:,} characters, not {size:,}")
     if len(text := "\n" + text.lstrip("\n") if model.lines else text) < 2:
         raise InputError("the text is too short to probe: there is nothing in it to predict")
-    ids, network, seen = model.vocabulary.encode(text), model.network, []
+    ids, network = model.vocabulary.encode(text), sharing_weights(model.network)
     text = model.vocabulary.spell(ids)
+    layers = parts_of(network, Recurrent)
+    seen = [_watch_steps(layer) for layer in layers]
     restarts = [t for t, char in enumerate(text) if model.lines and char == "\n" and t]
-    if code := network.own_code():
-        raise InputError(f"a probe follows CharRNN's own way through the layers, but {code}")
-    with Inspection() as graph:
-        xs = row_pluck(network.embedding.W, ids[:, None])
-        for layer in map(_with_states_watched, network.layers):
-            with watching() as watched:
-                xs = concatenate([layer(x)[0] for x in split(xs, restarts)])
-            seen.append(watched)
-        log_p = log_softmax(xs[:, 0] @ network.output.W + network.output.b)
+    with Inspection() as graph, watching():
+        passages = np.split(ids[:, None], restarts)
+        logits = [
+            x for part in passages for x in protocol.read(network, part, None, overlap=False)[0]
+        ]
+        log_p = log_softmax(concatenate(logits)[:, 0])
         losses = -log_p[np.arange(len(ids) - 1), ids[1:].astype(np.int64)]
         loss = losses.sum() if at is None else losses[at]
     with gradients_kept(graph.leaves()):
@@ -100,15 +106,29 @@ def probe(model: TextModel, text: str, at: int | None = None) -> Probe:
         def rows(mats: list[Mat]) -> np.ndarray:
             return to_numpy(xp.concatenate([getattr(mat, field) for mat in mats]))
 
-        return [{name.removeprefix(STATE): rows(each[name]) for name in each} for each in seen]
+        # A layer that did not take one step for each character has nothing to show beside them.
+        steps = [{name: x for name, x in each.items() if len(x) == len(ids)} for each in seen]
+        return [{name.removeprefix(STATE): rows(each[name]) for name in each} for each in steps]
 
-    return Probe(text, collect("w"), collect("dw"), np.exp(to_numpy(log_p.w)), to_numpy(losses.w))
+    values, probabilities = collect("w"), np.exp(to_numpy(log_p.w))
+    states = [
+        tuple(x for x in layer.cell.states if x in each)
+        for layer, each in zip(layers, values, strict=True)
+    ]
+    return Probe(text, values, collect("dw"), probabilities, to_numpy(losses.w), states)
 
 
-def _with_states_watched(layer: Recurrent) -> Recurrent:
-    layer = copy(layer)
-    layer.cell = layer.cell.followed_by(lambda name, mat: watch(STATE + name, mat))
-    return layer
+def _watch_steps(layer: Recurrent) -> dict[str, list[Mat]]:
+    """From now on, the layer's states and watched values go to the dict that is returned."""
+    cell = layer.cell.followed_by(lambda name, mat: watch(STATE + name, mat))
+    seen: dict[str, list[Mat]] = {}
+
+    def equations(*arguments: Any, **params: Any) -> Any:
+        with watching(into=seen):
+            return cell(*arguments, **params)
+
+    layer.cell = cell.with_equations(equations)
+    return seen
 
 
 def clamp(model: TextModel, unit: Unit | tuple[int, str, int], value: float) -> TextModel:
@@ -116,9 +136,11 @@ def clamp(model: TextModel, unit: Unit | tuple[int, str, int], value: float) -> 
 
     unit: (layer, name of the state, number). The two models share their weights.
     """
-    (index, name, number), network = unit[:3], copy(model.network)
-    network.layers = list(network.layers)
-    layer = network.layers[index] = copy(network.layers[index])
+    (index, name, number), network = unit[:3], sharing_weights(model.network)
+    layers = parts_of(network, Recurrent)
+    if not -len(layers) <= index < len(layers):
+        raise InputError(f"there is no layer {index}: the model has {len(layers)} recurrent ones")
+    layer = layers[index]
     cell = layer.cell
     if name not in cell.states or not 0 <= number < layer.hidden:
         raise InputError(

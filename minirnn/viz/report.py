@@ -15,6 +15,7 @@ from minirnn.errors import InputError
 from minirnn.formats.atomic import write_atomically
 from minirnn.formats.folder import RunFolder
 from minirnn.formats.records import damaged
+from minirnn.formats.stored_network import Maker
 from minirnn.formats.storing import load
 from minirnn.text.model import TextModel
 from minirnn.text.terminal import printable
@@ -28,7 +29,10 @@ GUESSES = 5
 
 
 def report(
-    run: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, cell: Cell | None = None
+    run: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    cell: Cell | None = None,
+    model: Maker | None = None,
 ) -> Path:
     """Write the page, by default to report.html in the run's folder, and return its path."""
     folder = RunFolder(run)
@@ -38,10 +42,10 @@ def report(
         raise InputError(f"{path}: the page's name must end in .html")
     curves = io.BytesIO()
     loss_figure(run).savefig(curves, format="png")
-    model, notes = load(run, cell), folder.read_notes()
+    loaded, notes = load(run, cell, model), folder.read_notes()
     if notes is None:
         raise InputError(f"{folder.notes} is missing: resume the run, which writes it again")
-    excerpt = model.vocabulary.only_known(notes.excerpt)
+    excerpt = loaded.vocabulary.only_known(notes.excerpt)
     if len(excerpt) < 2:
         raise damaged(folder.notes, "its excerpt is not from the model's text")
     evaluations = [record for record in folder.read_metrics() if "val_loss" in record]
@@ -50,14 +54,14 @@ def report(
     templates.filters["printable"] = printable
     page = templates.get_template("report.html").render(
         name=folder.path.resolve().name,
-        model=repr(model.network),
+        model=repr(loaded.network),
         notes=notes,
-        uniform=math.log(len(model.vocabulary)),
+        uniform=math.log(len(loaded.vocabulary)),
         best=min(evaluations, key=lambda record: record["val_loss"], default=None),
         curves=base64.b64encode(curves.getvalue()).decode(),
         progress=folder.read_samples(),
-        temperatures={temperature: _sample(model, temperature) for temperature in TEMPERATURES},
-        reading=_reading(model, probe(model, excerpt)),
+        temperatures={temperature: _sample(loaded, temperature) for temperature in TEMPERATURES},
+        reading=_reading(loaded, probe(loaded, excerpt)),
     )
     write_atomically(path, page.encode("utf-8", "replace"))
     return path
@@ -79,7 +83,7 @@ def _reading(model: TextModel, seen: Probe) -> dict[str, Any]:
             [(chars[i], round(float(p[i]), 3)) for i in ids]
             for ids, p in zip(likeliest, seen.probabilities, strict=False)
         ],
-        "units": _units(seen, model.network.cell.states),
+        "units": _units(seen),
     }
 
 
@@ -93,12 +97,12 @@ class _Match(NamedTuple):
     number: int
 
 
-def _matches(seen: Probe, states: tuple[str, ...]) -> list[_Match]:
+def _matches(seen: Probe) -> list[_Match]:
     """First the unit that follows each signal best, if one does; then the rest, closest first."""
     titles = list(SIGNALS)
     signals = [signal(seen.text) for signal in SIGNALS.values()]
     matches = []
-    for layer in range(len(seen.values)):
+    for layer, states in enumerate(seen.states):
         for state in states:
             table = np.array([seen.correlations(signal, layer, state) for signal in signals])
             for number, best in enumerate(abs(table).argmax(0)):
@@ -112,9 +116,9 @@ def _matches(seen: Probe, states: tuple[str, ...]) -> list[_Match]:
     return [*leaders.values(), *(match for match in matches if match not in leaders.values())]
 
 
-def _units(seen: Probe, states: tuple[str, ...]) -> list[dict[str, Any]]:
+def _units(seen: Probe) -> list[dict[str, Any]]:
     units = []
-    for signal, correlation, layer, state, number in _matches(seen, states)[:MOST_UNITS]:
+    for signal, correlation, layer, state, number in _matches(seen)[:MOST_UNITS]:
         values = seen.values[layer][state][:, number]
         largest = max(float(abs(values).max()), 1e-6)
         as_bytes = (values / largest * 127).round().astype(np.int8).tobytes()

@@ -14,7 +14,7 @@ from minirnn.ops.noise import random_generator
 
 
 class Embedding(Layer):
-    """A learned vector for each token: ids (...) give (..., size). They start about `scale` in size."""
+    """A learned vector for each token: ids (...) give (..., size). At first, of size `scale`."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class Embedding(Layer):
         return self._either(look_up, row_pluck, self.W, tokens=tokens)
 
     def logits(self, h: Any) -> Mat:
-        """An output layer that is tied to this one: h @ W.T, from (..., size) to (..., vocab_size)."""
+        """An output layer tied to this one: h @ W.T, from (..., size) to (..., vocab_size)."""
         return self._either(linear, _plain_linear, *_operands(h, self.W.T, None))
 
 

@@ -107,7 +107,7 @@ def state_after(network: Network, inputs: np.ndarray, state: Any) -> Any:
 
 @recording_on(None)
 def reader(network: Network) -> Any:
-    """A function from one token to the logits of the next. It keeps a state, which `restart` sets."""
+    """A function from one token to the logits of the next. Its `restart` sets its state."""
     return (_is_quick(network) and network.compiled_reader()) or _PlainReader(network)
 
 

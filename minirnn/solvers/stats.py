@@ -10,7 +10,7 @@ class Stats:
 
     def __init__(self, lr: float, norm: Array, beyond: Array, elements: int, loss: Array) -> None:
         self.lr = lr  # after the schedule
-        self.finite = np.isfinite(norm)  # this stays on the device
+        self.finite = norm < np.inf  # False for NaN too. On a GPU this stays on the device
         if loss is not None:
             self.finite = self.finite & np.isfinite(loss)
         self._norm, self._beyond, self._elements = norm, beyond, elements

@@ -94,11 +94,12 @@ def backward_products(
         dx = empty((len(dy), len(W)), dy.dtype)
         task, jobs = _share_out(dy, W.T, dx, len(dy))
         calls += [(partial(task, *job),) for job in jobs]
-    work = dy.size * len(W) + sum([a.size * b.shape[1] for a, b in pairs])
-    if len(threads.shares(len(calls), work)) > 1:
+    if calls:
+        work = dy.size * len(W) + sum([a.size * b.shape[1] for a, b in pairs])
+        if len(threads.shares(len(calls), work)) == 1:  # not worth waking a thread
+            one_by_one = [call for (call,) in calls]
+            calls = [(lambda: [call() for call in one_by_one],)]
         threads.run_with_blas(operator.call, calls)
-    elif calls:
-        threads.run_with_blas(lambda: [call() for (call,) in calls], [()])
     return [dx, *reversed(weights)]
 
 
@@ -106,7 +107,7 @@ def _transposed_product(a: np.ndarray, b: np.ndarray, calls: Calls) -> np.ndarra
     """a.T @ b. Both sides would need packing, for one use each, and BLAS does that better."""
     (K, M), N = a.shape, b.shape[1]
     if K * M * N < SMALL:
-        return a.T @ b
+        return a.T.dot(b)
     out = empty((M, N), a.dtype)
     if M > N:
         jobs = [(a[:, i:j].T, b, out[i:j]) for i, j in threads.shares(M, K * M * N, 16)]

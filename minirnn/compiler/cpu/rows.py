@@ -81,4 +81,5 @@ def sum_rows(x: np.ndarray, ids: np.ndarray = _NO_IDS, count: int = 1) -> np.nda
     columns = threads.shares(x.shape[1], 8 * x.size, 64)
     jobs = [(np.zeros((count, j - i), x.dtype), x[:, i:j], ids) for i, j in columns]
     threads.run(_sum_rows(x.dtype), jobs)
-    return np.concatenate([sums for sums, _, _ in jobs], axis=1)
+    parts = [sums for sums, _, _ in jobs]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)

@@ -4,6 +4,7 @@ The right-hand matrix (K, N) is first laid out as panels (N / width, K, width), 
 A tile then reads its weights from consecutive addresses, at the processor's full speed.
 """
 
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -24,6 +25,7 @@ BLOCK = 1 << 17  # bytes of panels that stay in the second-level cache while all
 DEPTH = 512  # the longest run of k in a tile, so that its rows of `a` stay in the first-level cache
 
 
+@cache
 def panel_width(dtype: np.dtype[Any]) -> int:
     return VECTORS * host.vector_bytes() // dtype.itemsize
 

@@ -25,7 +25,7 @@ def _in_pieces(
     The groups are shared out as if they lay end to end, so the threads wake only once.
     `cost` is the work for one element, in multiply-adds.
     """
-    flat = [[array.ravel() for array in group] for group in groups]
+    flat = [list(map(np.ndarray.ravel, group)) for group in groups]
     size = sum([len(group[0]) for group in flat])
     shares = threads.shares(size, cost * size)
     if len(shares) == 1:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import Any, Self
-from weakref import WeakValueDictionary
+from weakref import ref
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from minirnn.core import tape
 from minirnn.core.tape import current_graph
 
 clock = count()
-_waiting: WeakValueDictionary[int, "Graph"] = WeakValueDictionary()  # not yet run backward
+_waiting: dict[int, ref["Graph"]] = {}  # the graphs that have yet to run backward, by their time
 
 
 @dataclass(slots=True)
@@ -46,8 +46,8 @@ class Graph(tape.Graph):
 
     def __enter__(self) -> Self:
         if self.origin.time < 0:
-            self.origin.time = next(clock)
-            _waiting[self.origin.time] = self
+            self.origin.time = time = next(clock)
+            _waiting[time] = ref(self, partial(_waiting.pop, time))  # it leaves when it dies
         return super().__enter__()
 
     def run(self, forward: Callable[..., Any], inputs: Sequence[Any], options: Any) -> Any:
@@ -132,7 +132,7 @@ class Inspection(Graph):
 
 def note_moved(params: Mapping[str, Any]) -> None:
     """Tell every graph that has yet to run backward that these weights are changing."""
-    for reference in _waiting.valuerefs():
+    for reference in list(_waiting.values()):
         if (graph := reference()) is not None:
             for name, p in params.items():
                 graph._moved[id(p.w)] = name, p.w, len(graph.tape)

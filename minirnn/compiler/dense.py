@@ -99,6 +99,8 @@ def linear_cross_entropy(x: Array, W: Array, b: Array, *, targets: Any, mask: An
     def backward(dloss: Array) -> tuple[Array, ...]:
         # dloss should multiply dlogits. W, dW and db are far smaller, so it multiplies those.
         dx, dW, db = _gradients(dlogits, rows, W * dloss)
-        return dx.reshape(x.shape), dW * dloss, db * dloss
+        dW *= dloss
+        db *= dloss
+        return dx.reshape(x.shape), dW, db
 
     return xp.asarray((losses * weights).sum(), W.dtype), backward

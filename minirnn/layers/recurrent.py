@@ -96,10 +96,13 @@ class Recurrent(Layer):
 
     def _run(self, xs: Any, state: Any, **options: Any) -> tuple[Mat, State]:
         arguments = self.cell, xs, state, self.Wx, self.Wh, self.b, self.bh
-        options |= {"params": self.vectors(), "rng": self.rng}
-        graph = None if self.cell.built_in else current_graph.get()
+        if self.cell.params:
+            options["params"] = self.vectors()
+        if self.cell.built_in:
+            return self._either(scan, unroll, *arguments, **options)
+        graph = current_graph.get()
         first = len(graph.tape) if graph else 0
-        result = self._either(scan, unroll, *arguments, **options)
+        result = self._either(scan, unroll, *arguments, rng=self.rng, **options)
         if graph and self.Wx.is_parameter and not self.Wx.has_grad:
             self._check_all_trained(
                 graph.tape[first:], [xs, *(state if type(state) in (tuple, list) else [state])]

@@ -26,7 +26,10 @@ def pack_panels(w: np.ndarray) -> np.ndarray:
     """A copy of a matrix (K, N), laid out to be the right side of many products."""
     (K, N), width = w.shape, panel_width(w.dtype)
     panels = empty((-(-N // width), K, width), w.dtype)
-    threads.run(_pack(w.dtype), threads.shares(len(panels), 15 * w.size), panels, w)
+    if w.size < SMALL // 15:
+        _pack(w.dtype)(panels, w, 0, len(panels))
+    else:
+        threads.run(_pack(w.dtype), threads.shares(len(panels), 15 * w.size), panels, w)
     return panels
 
 

@@ -31,6 +31,11 @@ from .layers.cells import (
 )
 from .layers.charrnn import CharRNN as CharRNN
 from .layers.padding import pad as pad
+from .layers.rows import (
+    cross_entropy as cross_entropy,
+    layer_norm as layer_norm,
+    softmax as softmax,
+)
 from .layers.sequence import (
     kernel_source as kernel_source,
     scan as scan,
@@ -38,7 +43,6 @@ from .layers.sequence import (
 )
 from .ops.arrays import (
     concatenate as concatenate,
-    layer_norm as layer_norm,
     row_pluck as row_pluck,
     split as split,
     stack as stack,
@@ -56,9 +60,7 @@ from .ops.elementwise import (
 )
 from .ops.losses import (
     binary_cross_entropy as binary_cross_entropy,
-    cross_entropy as cross_entropy,
     log_softmax as log_softmax,
-    softmax as softmax,
     squared_error as squared_error,
 )
 from .ops.noise import dropout as dropout, random_generator as random_generator

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from support import assert_close, backprop, values
+from support import assert_all_close, assert_close, backprop, values
 
 import minirnn as m
 from minirnn import Mat
+from minirnn.layers import rows
 
 torch = pytest.importorskip("torch")
 F, RNG = torch.nn.functional, np.random.default_rng(0)
@@ -63,6 +64,38 @@ def test_layers(fused):
         lambda x, gain, bias, W, E: (F.layer_norm(x, (5,), gain, bias) @ W + E[[3, 3, 0, 1]]) @ E.T,
         [x, norm.gain, norm.bias, linear.W, embedding.W],
     )
+
+
+@pytest.mark.parametrize(("dtype", "tol"), [("float64", 1e-12), ("float32", 2e-5)])
+@pytest.mark.parametrize("shape", [(64, 9, 37), (301, 67), (20_001, 1), (20_001,)], ids=str)
+def test_the_kernels_for_many_rows_equal_the_plain_ops(dtype, tol, shape, monkeypatch):
+    def results():
+        rng = np.random.default_rng(0)
+        x, gain, bias = (Mat(rng.normal(size=s), dtype) for s in (shape, shape[-1], shape[-1]))
+        targets, mask = rng.integers(shape[-1], size=shape[:-1]), rng.random(shape[:-1]) < 0.7
+        closed = np.where(np.arange(shape[-1]) % 3 == 1, -np.inf, 0)
+        with m.Graph() as graph:
+            ys = [
+                m.layer_norm(x, gain, bias),
+                m.softmax(x + closed),
+                m.cross_entropy(x, targets, mask),
+            ]
+            loss = sum((y * rng.normal(size=y.shape)).sum() for y in ys)
+        graph.backward(loss)
+        return [*ys, x.dw, gain.dw, bias.dw]
+
+    compiled = results()
+    monkeypatch.setattr(rows, "MANY", np.inf)
+    assert_all_close(compiled, results(), tol)
+
+
+def test_large_gradients_that_are_not_copied_are_still_each_mats_own():
+    a, b = Mat(np.ones((100, 100))), Mat(np.ones((100, 100)))
+    with m.Graph() as graph:
+        middle = a * 2 + b
+        loss = (middle.reshape(-1) * 3).sum() + (a + b).sum()
+    graph.backward(loss)
+    assert [set(values(x.dw).ravel()) for x in (a, b, middle)] == [{7}, {4}, {3}]
 
 
 @pytest.mark.parametrize("momentum", [0, 0.9])

@@ -39,7 +39,7 @@ class Cell:
         home = getattr(self.equations, "__globals__", {}).get(
             "__name__"
         )  # __module__ can be copied
-        return home in ("minirnn.core.cells", "minirnn.layers.cells")
+        return home in ("minirnn.core.cells", "minirnn.layers.cells", "minirnn.layers.rows")
 
     @cached_property
     def reads_r(self) -> bool:

@@ -11,10 +11,11 @@ from weakref import ref
 import numpy as np
 
 from minirnn.backend import Array
-from minirnn.checks.mat import Mat, share_memory
+from minirnn.checks.mat import Mat, hand_over, share_memory
 from minirnn.core import tape
 from minirnn.core.tape import current_graph
 
+LARGE = 5000  # elements, from which a copy costs more than finding out that none is needed
 clock = count()
 _waiting: dict[int, ref["Graph"]] = {}  # the graphs that have yet to run backward, by their time
 
@@ -62,6 +63,8 @@ class Graph(tape.Graph):
             y.origin = mine  # type: ignore[attr-defined]
         if hasattr(forward, "by_user"):
             record.backward = partial(_checked_gradients, forward, inputs, record.backward)
+        elif getattr(record.outputs[0].w, "size", 0) > LARGE:
+            record.backward = partial(_uncopied, inputs, record.backward)
         if self.find_nan:
             if _any_nan(record.outputs):
                 did = "was given" if _any_nan(inputs) else "made"
@@ -173,6 +176,16 @@ def _as_sequence(dxs: Any) -> Sequence[Array]:
     if dxs is None:
         return ()
     return dxs if isinstance(dxs, tuple | list) else (dxs,)
+
+
+def _uncopied(inputs: Sequence[Any], backward: Any, *dys: Array) -> Any:
+    """What one of our ops returns is a new array, unless it is a dy or a view."""
+    dxs = list(_as_sequence(backward(*dys)))
+    for i, dx in enumerate(dxs):
+        is_new = dx is not None and dx.base is None and all(dx is not dy for dy in dys)
+        if is_new and dx.flags.c_contiguous:
+            dxs[i] = hand_over(inputs[i], dx)
+    return dxs
 
 
 def _without_nan(forward: Any, inputs: Sequence[Any], backward: Any, *dys: Array) -> Any:

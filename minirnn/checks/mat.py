@@ -129,6 +129,16 @@ def _blank() -> Mat:
     return Mat.__new__(Mat)
 
 
+def hand_over(x: Any, dx: Array) -> Array:
+    """Let a Mat with no gradient keep this new one, uncopied. Returns what is left to add."""
+    if dx is not None and type(x) is Mat and x._dw is None:
+        w = x.w
+        if dx.shape == w.shape and dx.dtype == w.dtype:
+            x._dw, x.has_grad = dx, True
+            return None
+    return dx
+
+
 def share_memory(a: Array, b: Array) -> bool:
     """Would a write into one array change the other?"""
     if a.base is None and b.base is None:

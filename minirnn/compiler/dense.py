@@ -8,6 +8,7 @@ import numpy as np
 from minirnn.backend import Array, to_numpy, xp
 from minirnn.checks import Mat
 from minirnn.checks.hook import checked
+from minirnn.checks.mat import hand_over
 from minirnn.compiler import target
 from minirnn.core.tape import Result
 from minirnn.ops.arrays import token_ids
@@ -21,25 +22,15 @@ def compiled_op(forward: Callable[..., Result]) -> Callable[..., Any]:
     new and contiguous, so a Mat that has no gradient yet can simply keep it.
     """
 
-    def on_mats(*inputs: Any, **options: Any) -> Any:
+    def on_mats(*inputs: Any, name: str = forward.__name__, **options: Any) -> Any:
         def on_arrays(*arrays: Array) -> Result:
             y, backward = forward(*arrays, **options)
-            return y, lambda *dys: list(map(_hand_over, inputs, backward(*dys)))
+            return y, lambda *dys: list(map(hand_over, inputs, backward(*dys)))
 
-        on_arrays.__name__ = forward.__name__
+        on_arrays.__name__ = name
         return checked(on_arrays, inputs, {})
 
     return on_mats
-
-
-def _hand_over(x: Any, dx: Array) -> Array:
-    """Returns what is left for the tape to add."""
-    if dx is not None and type(x) is Mat and x._dw is None:
-        w = x.w
-        if dx.shape == w.shape and dx.dtype == w.dtype:
-            x._dw, x.has_grad = dx, True
-            return None
-    return dx
 
 
 @compiled_op
@@ -57,21 +48,20 @@ def _rows(x: Array) -> Array:
     return xp.ascontiguousarray(x).reshape(-1, x.shape[-1])
 
 
-def _gradients(dy: Array, rows: Array, W: Array) -> tuple[Array, Array, Array]:
+def _gradients(dy: Array, rows: Array, W: Array, biased: bool = True) -> tuple[Array, Array, Array]:
     k = target()
     dx, dW = k.backward_products(dy, W, [(rows, dy)])
-    return dx, dW, k.sum_rows(dy)[0]
+    return dx, dW, k.sum_rows(dy)[0] if biased else None
 
 
 @compiled_op
 def linear(x: Array, W: Array, b: Array) -> Result:
-    """x @ W + b. Here and below, `Linear` has checked the shapes and made the precisions equal."""
+    """x @ W + b, if there is a b. Here and below, `Linear` has checked shapes and precisions."""
     rows = _rows(x)
-    y = target().product(rows, W)
-    y += b
+    y = target().product(rows, W, b)
 
     def backward(dy: Array) -> tuple[Array, ...]:
-        dx, dW, db = _gradients(_rows(dy), rows, W)
+        dx, dW, db = _gradients(_rows(dy), rows, W, b is not None)
         return dx.reshape(x.shape), dW, db
 
     return y.reshape(*x.shape[:-1], -1), backward
@@ -89,6 +79,18 @@ def _softmax_loss(x: Array, W: Array, b: Array, targets: Any, mask: Any) -> tupl
 def linear_losses(x: Mat, W: Mat, b: Mat, *, targets: Any) -> np.ndarray:
     """The cross-entropy of x @ W + b for each target, on the host. It has no gradient."""
     return to_numpy(_softmax_loss(x.w, W.w, b.w, targets, None)[-1]).reshape(x.shape[:-1])
+
+
+@compiled_op
+def logit_loss(logits: Array, *, targets: Any, mask: Any) -> Result:
+    """cross_entropy(logits, targets, mask)."""
+    zeros = xp.zeros(logits.shape[-1], logits.dtype)
+    _, weights, dlogits, losses = _softmax_loss(logits, None, zeros, targets, mask)
+
+    def backward(dloss: Array) -> list[Array]:
+        return [(dlogits if dloss == 1 else dlogits * dloss).reshape(logits.shape)]
+
+    return xp.asarray((losses * weights).sum(), logits.dtype), backward
 
 
 @compiled_op

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from minirnn.compiler.program import Load, Node, Place, Stage, Store
+from minirnn.compiler.program import REDUCTIONS, Load, Node, Place, Stage, Store
 
 
 def inputs_of(node: Node) -> list[str]:
@@ -25,7 +25,7 @@ def wide_values(nodes: Sequence[Node], places: dict[str, Place]) -> set[str]:
     """The names that have a number for each unit, and not one for the whole sequence."""
     wide = {name for name, place in places.items() if place.wide}
     for node in nodes:
-        if node.op != "sum" and not wide.isdisjoint(inputs_of(node)):
+        if node.op not in REDUCTIONS and not wide.isdisjoint(inputs_of(node)):
             wide.add(node.name)
     return wide
 
@@ -40,7 +40,7 @@ def stages(nodes: Sequence[Node], places: dict[str, Place], stores: Sequence[Sto
     earliest = dict.fromkeys(places, 0)  # the first stage in which each value can be known
     for node in nodes:
         ready = max((earliest[name] for name in inputs_of(node)), default=0)
-        earliest[node.name] = ready + 1 if node.op == "sum" else ready
+        earliest[node.name] = ready + 1 if node.op in REDUCTIONS else ready
     last = max(earliest.values())
 
     # A wide value is computed as late as can be, so that few have to wait in scratch memory.
@@ -51,7 +51,7 @@ def stages(nodes: Sequence[Node], places: dict[str, Place], stores: Sequence[Sto
         if node.name in wide:
             stage_of[node.name] = min(read_in[node.name])
         else:
-            stage_of[node.name] = earliest[node.name] - (1 if node.op == "sum" else 0)
+            stage_of[node.name] = earliest[node.name] - (1 if node.op in REDUCTIONS else 0)
         for name in inputs_of(node):
             read_in[name].add(stage_of[node.name])
 
@@ -65,9 +65,9 @@ def stages(nodes: Sequence[Node], places: dict[str, Place], stores: Sequence[Sto
         elif read_in[name]:
             plan[0].before.append(Load(name, place))
     for node in nodes:
-        before, loop, sums = plan[stage_of[node.name]]
-        if node.op == "sum":
-            sums.append(node)
+        before, loop, reductions = plan[stage_of[node.name]]
+        if node.op in REDUCTIONS:
+            reductions.append(node)
         elif node.name in wide:
             loop.append(node)
         else:

@@ -32,8 +32,11 @@ SPELLING = {
 }
 
 
+REDUCTIONS = "sum", "max"  # over the units
+
+
 class Node(NamedTuple):
-    """name = op(*operands). Beside those of SPELLING, the ops are "number" and "sum"."""
+    """name = op(*operands). Beside those of SPELLING, the ops are "number" and REDUCTIONS."""
 
     name: str
     op: str
@@ -84,7 +87,7 @@ class Stage(NamedTuple):
 
     before: list[Statement]  # run once, on values that are the same for every unit
     loop: list[Statement]
-    sums: list[Node]
+    reductions: list[Node]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """A recurrent layer over a whole sequence, as one op."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -100,3 +101,23 @@ def scan(
         return [dxs, dWx, dWh[0] if dWh else None, db, dbh, *others]
 
     return (work.states[0, 1:], *work.states[:, -1].copy()), backward
+
+
+@compiled_op
+def row_by_row(x: Array, *vectors: Array, program: CellProgram) -> Result:
+    """Apply a cell that has one gate, and reads neither r nor its state, to each row of x."""
+    k, H = target(), x.shape[-1]
+    B = math.gcd(x.size // H, 32)  # the rows do not meet, so any of them can be called a batch
+    T = x.size // (B * H)
+    work = workspace(program, T, B, xp.zeros(H, x.dtype), None, vectors)
+    k.prepare_scan(
+        program, work, xp.ascontiguousarray(x).reshape(-1, H), work.as_table()[1], None
+    )()
+
+    def backward(dy: Array) -> list[Array]:
+        sums = k.scan_backward(
+            program, work, dy.reshape(T, B, H), xp.zeros((1, B, H), x.dtype), None
+        )
+        return [xp.ascontiguousarray(work.z[:, :, :H]).reshape(x.shape), *sums[1:]]
+
+    return work.states[0, 1:].reshape(x.shape), backward

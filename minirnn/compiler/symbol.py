@@ -196,11 +196,21 @@ class Symbol:
             raise TraceError(f"it converts {self.dtype} to {dtype}, and a kernel has one precision")
         return Symbol(self.trace, self.name, self.trace.dtype, self.shape)
 
-    def sum(self, axis: Any = None, keepdims: bool = False) -> Symbol:
+    def _reduced(self, op: str, axis: Any, keepdims: bool) -> Symbol:
         if not keepdims or self.ndim != 2 or axis not in (1, -1, (1,), (-1,)):
-            raise TraceError("its only sums and means may be over the units: (-1, keepdims=True)")
-        name = self.name if self.shape[1] == 1 else self.trace.write("sum", self.name)
-        return Symbol(self.trace, name, self.trace.dtype, (self.shape[0], 1))
+            raise TraceError("it may sum or compare only over the units: (-1, keepdims=True)")
+        name = self.name if self.shape[1] == 1 else self.trace.write(op, self.name)
+        dtype = self.dtype if op == "max" else self.trace.dtype
+        return Symbol(self.trace, name, dtype, (self.shape[0], 1))
+
+    def sum(self, axis: Any = None, keepdims: bool = False) -> Symbol:
+        return self._reduced("sum", axis, keepdims)
+
+    def max(self, axis: Any = None, keepdims: bool = False) -> Symbol:
+        return self._reduced("max", axis, keepdims)
+
+    def min(self, axis: Any = None, keepdims: bool = False) -> Symbol:
+        return -(-self).max(axis, keepdims)
 
     def mean(self, axis: Any = None, keepdims: bool = False) -> Symbol:
         return self.sum(axis, keepdims) / self.shape[1]

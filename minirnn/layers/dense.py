@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from minirnn.backend import xp
 from minirnn.checks import Mat
 from minirnn.compiler.dense import linear, linear_cross_entropy, linear_losses, look_up
+from minirnn.layers import rows
 from minirnn.layers.base import Layer, Seed, as_mat, check_sizes, uniform
 from minirnn.ops.arrays import layer_norm, row_pluck
 from minirnn.ops.losses import cross_entropy, each_loss
@@ -49,7 +49,7 @@ class LayerNorm(Layer):
         x = as_mat(x, self.gain.w.dtype)
         if x.shape[-1:] != self.gain.shape:
             raise ValueError(f"this LayerNorm takes (..., {len(self.gain)}), not {x.shape}")
-        return layer_norm(x, self.gain, self.bias, self.eps)
+        return self._either(rows.layer_norm, layer_norm, x, self.gain, self.bias, self.eps)
 
 
 class Linear(Layer):
@@ -77,7 +77,7 @@ class Linear(Layer):
         """The loss of this layer's outputs, taken as logits."""
         if type(self).__call__ is not Linear.__call__:
             return cross_entropy(self(x), targets, mask)
-        operands = _operands(x, self.W, self.b)
+        operands = _operands(x, self.W, self.b, always_b=True)
         return self._either(
             linear_cross_entropy, _plain_loss, *operands, targets=targets, mask=mask
         )
@@ -87,25 +87,32 @@ class Linear(Layer):
         if type(self).__call__ is not Linear.__call__:
             return each_loss(self(x).w, targets)
         return self._either(
-            linear_losses, _plain_losses, *_operands(x, self.W, self.b), targets=targets
+            linear_losses,
+            _plain_losses,
+            *_operands(x, self.W, self.b, always_b=True),
+            targets=targets,
         )
 
 
-def _operands(x: Any, W: Mat, b: Mat | None) -> tuple[Mat, Mat, Mat]:
-    """Checked, and in W's precision. No bias is a bias of zeros that nothing trains."""
-    dtype = W.w.dtype
+def _operands(x: Any, W: Mat, b: Mat | None, always_b: bool = False) -> tuple[Mat, Mat, Any]:
+    """Checked, and in W's precision. With `always_b`, zeros stand in for a missing bias."""
+    dtype, shape = W.w.dtype, W.w.shape
     x = as_mat(x, dtype)
-    bias = Mat.wrap(xp.zeros(W.shape[1:], dtype)) if b is None else as_mat(b, dtype)
-    if x.w.shape[-1:] + bias.w.shape != W.w.shape or W.w.ndim != 2 or not x.w.size:
+    if b is not None:
+        b = as_mat(b, dtype)
+    elif always_b:
+        b = Mat(np.zeros(shape[1:]), dtype)
+    outputs = shape[-1:] if b is None else b.w.shape
+    if x.w.shape[-1:] + outputs != shape or len(shape) != 2 or not x.w.size:
         raise ValueError(
-            f"linear of shapes {x.shape}, {W.shape} and {bias.shape}: x, W and b must be "
+            f"linear of shapes {x.shape}, {shape} and {outputs}: x, W and b must be "
             "(..., D), (D, N) and (N,), with no axis of length 0"
         )
-    return x, W, bias
+    return x, W, b
 
 
-def _plain_linear(x: Mat, W: Mat, b: Mat) -> Mat:
-    return x @ W + b
+def _plain_linear(x: Mat, W: Mat, b: Mat | None) -> Mat:
+    return x @ W if b is None else x @ W + b
 
 
 def _plain_loss(x: Mat, W: Mat, b: Mat, *, targets: Any, mask: Any) -> Mat:

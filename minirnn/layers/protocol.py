@@ -19,7 +19,8 @@ from minirnn.checks import Mat
 from minirnn.checks.graph import recording_on
 from minirnn.errors import InputError
 from minirnn.layers.charrnn import CharRNN
-from minirnn.ops.losses import cross_entropy, each_loss
+from minirnn.layers.rows import cross_entropy
+from minirnn.ops.losses import each_loss
 
 Network = Any  # a Layer that keeps the protocol
 USUAL_CONTEXT = 50

@@ -119,7 +119,6 @@ def normalise(x: Array, eps: float) -> Result:
 
 
 def layer_norm(x: Any, gain: Any = None, bias: Any = None, eps: float = 1e-5) -> Any:
-    """Give the last axis mean 0 and variance 1, and then a gain and a bias (Ba et al. 2016)."""
     y = normalise(x, eps)
     y = y if gain is None else y * gain
     return y if bias is None else y + bias

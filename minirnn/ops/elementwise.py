@@ -31,6 +31,14 @@ def div(a: Array, b: Array) -> Result:
 
 
 @op
+def divide_by(x: Array, number: float) -> Result:
+    return x / number, lambda dy: dy / number
+
+
+unwrap(divide_by).__name__ = "div"
+
+
+@op
 def power(x: Array, n: float) -> Result:
     # The slope of x⁰ is 0 everywhere, but 0 · x⁻¹ would be NaN at x = 0.
     return x**n, lambda dy: dy * n * x ** (n - 1 if n else 0)

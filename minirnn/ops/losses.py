@@ -17,7 +17,8 @@ from minirnn.ops.methods import Mat
 
 @op
 def softmax(x: Array, axis: int = -1) -> Result:
-    p = np.exp(log_probabilities(x, axis))
+    e = np.exp(x - x.max(axis, keepdims=True))  # the shift changes nothing, and prevents overflow
+    p = e * (1 / e.sum(axis, keepdims=True))
     return p, lambda dp: p * (dp - (dp * p).sum(axis, keepdims=True))
 
 
@@ -52,10 +53,7 @@ def loss_terms(shape: tuple[int, ...], targets: Any, mask: Any) -> tuple[np.ndar
 
 
 def cross_entropy(logits: Any, targets: Any, mask: Any = None) -> Any:
-    """The mean of −log softmax(logits)[target], in nats, over the positions that `mask` keeps.
-
-    logits: (..., V). targets and mask: (...).
-    """
+    """The core's loss, with its targets checked, over the positions that `mask` keeps."""
     logits = logits if isinstance(logits, Mat) else Mat(logits)
     ids, weights = loss_terms(logits.shape, targets, mask)
     weights = xp.asarray(weights, logits.w.dtype)

@@ -13,7 +13,7 @@ from minirnn.backend import xp
 from minirnn.core import tape
 from minirnn.core.functions import unstack
 from minirnn.ops import arrays
-from minirnn.ops.elementwise import absolute, div, power
+from minirnn.ops.elementwise import absolute, div, divide_by, power
 
 Class = TypeVar("Class", bound=type)
 
@@ -65,7 +65,8 @@ class Mat(tape.Mat):
         return self * other
 
     def __truediv__(self, other: Any) -> Any:
-        return div(self, other)
+        # A number needs no gradient, and working one out would triple the cost.
+        return divide_by(self, other) if type(other) in (int, float) else div(self, other)
 
     def __rtruediv__(self, other: Any) -> Any:
         return div(other, self)

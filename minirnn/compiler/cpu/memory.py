@@ -14,6 +14,10 @@ import numpy as np
 SMALL = 1 << 15  # bytes; malloc recycles these well by itself
 CACHE_LINE = 64
 
+# NumPy's own temporary arrays have the same trouble. Once glibc has seen one block of this size
+# freed, it keeps up to twice as much for reuse. The block is never touched, so it costs nothing.
+np.empty(31 << 20, np.uint8)
+
 
 class _Loan(weakref.ref[np.ndarray]):
     """A weak reference to the array that is using a block."""

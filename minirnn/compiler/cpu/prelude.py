@@ -23,6 +23,7 @@ from minirnn.compiler.cpu.maths import (
 from minirnn.compiler.cpu.simd import (
     first_lane,
     keep,
+    lane_max,
     lane_sum,
     lanes,
     load,

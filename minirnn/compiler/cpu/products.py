@@ -48,12 +48,18 @@ def _share_out(a: np.ndarray, w: np.ndarray, out: np.ndarray, period: int) -> tu
     return task, threads.shares(period, a.size * w.shape[1])
 
 
-def product(a: np.ndarray, w: np.ndarray) -> np.ndarray:
-    """(M, K) @ (K, N). The rows of `a` must each be contiguous."""
+def product(a: np.ndarray, w: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
+    """(M, K) @ (K, N), plus any bias (N,). The rows of `a` must each be contiguous."""
     if a.size * w.shape[1] < SMALL:
-        return a.dot(w)
+        return a.dot(w) if bias is None else a.dot(w) + bias
     out = empty((len(a), w.shape[1]), a.dtype)
-    threads.run(*_share_out(a, w, out, len(a)))
+    multiply_rows, jobs = _share_out(a, w, out, len(a))
+
+    def with_bias(first: int, last: int) -> None:
+        multiply_rows(first, last)
+        out[first:last] += bias
+
+    threads.run(multiply_rows if bias is None else with_bias, jobs)
     return out
 
 

@@ -69,6 +69,11 @@ PLACES = {
     "scalars": "vectors[{row}, 0]",
     "units": "H",
 }
+# How a reduction starts, takes in one vector, and ends.
+REDUCE = {
+    "sum": ("splat(z, 0)", "{} + keep({}, n, 0)", "splat(z, lane_sum({}))"),
+    "max": ("splat(z, -inf)", "maximum({}, keep({}, n, -inf))", "splat(z, lane_max({}))"),
+}
 
 
 def assignment(node: Node, array: str = "z") -> str:
@@ -90,14 +95,17 @@ def _line(statement: Statement) -> str:
 
 
 def _stage_lines(stage: Stage, fetched: Sequence[str]) -> Iterator[str]:
+    def reductions(part: int) -> list[str]:
+        return [
+            f"{x.name} = {REDUCE[x.op][part].format(x.name, *x.operands)}" for x in stage.reductions
+        ]
+
+    loop = ["n = H - j", *(f"prefetch({at})" for at in fetched), *map(_line, stage.loop)]
     yield from map(_line, stage.before)
-    yield from (f"{node.name} = splat(z, 0)" for node in stage.sums)
+    yield from reductions(0)
     yield "for j in range(0, H, lanes(z)):"
-    yield "    n = H - j"
-    yield from (f"    prefetch({at})" for at in fetched)
-    yield from (f"    {_line(statement)}" for statement in stage.loop)
-    yield from (f"    {x.name} = {x.name} + keep({x.operands[0]}, n, 0)" for x in stage.sums)
-    yield from (f"{node.name} = splat(z, lane_sum({node.name}))" for node in stage.sums)
+    yield from (f"    {line}" for line in loop + reductions(1))
+    yield from reductions(2)
 
 
 def _stages(plan: Sequence[Stage], fetched: Sequence[Place]) -> str:

@@ -49,14 +49,19 @@ def _softmax_loss(
 
 
 def softmax_loss(
-    x: np.ndarray, W: np.ndarray, b: np.ndarray, targets: np.ndarray, weights: np.ndarray
+    x: np.ndarray, W: np.ndarray | None, b: np.ndarray, targets: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For logits x @ W + b: each row's cross-entropy, and the gradient of their weighted sum."""
+    """For logits x @ W + b, or x + b: each row's loss, and the gradient of their weighted sum."""
     z, losses = empty((len(x), len(b)), x.dtype), np.empty(len(x))
-    jobs = threads.shares(len(z), (len(W) + 40) * z.size)
     held = np.empty(len(x), x.dtype)  # a row's largest logit, and then its sum
     task = partial(_softmax_loss(z.dtype), z, b, targets, weights, losses, held)
-    threads.run(product_first(x, W, z, len(x), len(jobs), task), jobs)
+
+    def from_a_copy(first: int, last: int) -> None:
+        z[first:last] = x[first:last]
+        task(first, last)
+
+    jobs = threads.shares(len(z), (40 if W is None else len(W) + 40) * z.size)
+    threads.run(from_a_copy if W is None else product_first(x, W, z, len(x), len(jobs), task), jobs)
     return losses, z  # the kernel has turned the logits into their gradient
 
 

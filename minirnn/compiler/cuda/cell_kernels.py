@@ -37,6 +37,11 @@ PLACES = {
     "scalars": "vectors[{} * H]",
     "units": "H",
 }
+# How a reduction starts, takes in one unit, and ends.
+REDUCE = {
+    "sum": ("real {0} = 0;", "{0} += {1};", "{0} = block_sum({0});"),
+    "max": ("real {0} = -INF;", "{0} = maximum({0}, {1});", "{0} = block_max({0});"),
+}
 DH = Place("dstate", 0)  # h's gradient, to which dr @ Wh.T has yet to be added
 
 # One time step, with one block for each sequence. cuBLAS has made `products`: h @ Wh going
@@ -136,13 +141,15 @@ def _line(statement: Statement) -> str:
 
 
 def _stage_lines(stage: Stage) -> Iterator[str]:
+    def reductions(part: int) -> list[str]:
+        return [REDUCE[x.op][part].format(x.name, *x.operands) for x in stage.reductions]
+
     yield from map(_line, stage.before)
-    yield from (f"real {node.name} = 0;" for node in stage.sums)
+    yield from reductions(0)
     yield "for (int u = threadIdx.x; u < H; u += blockDim.x) {"
-    yield from (f"  {_line(statement)}" for statement in stage.loop)
-    yield from (f"  {node.name} += {node.operands[0]};" for node in stage.sums)
+    yield from (f"  {line}" for line in [*map(_line, stage.loop), *reductions(1)])
     yield "}"
-    yield from (f"{node.name} = block_sum({node.name});" for node in stage.sums)
+    yield from reductions(2)
 
 
 def _text(template: str, cell: CellProgram, direction: str, **more: object) -> str:

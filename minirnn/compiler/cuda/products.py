@@ -11,8 +11,8 @@ def empty(shape: tuple[int, ...], dtype: Any) -> Array:
     return xp.empty(shape, dtype)
 
 
-def product(a: Array, w: Array) -> Array:
-    return a.dot(w)
+def product(a: Array, w: Array, bias: Array = None) -> Array:
+    return a.dot(w) if bias is None else a.dot(w) + bias
 
 
 def prepare_product(a: Array, w: Array, out: Array) -> Callable[[], object]:

@@ -21,4 +21,9 @@ __device__ Number block_sum(Number own) {
   return across_block(own, [](Number a, Number b) { return a + b; });
 }
 
+template <typename Number>
+__device__ Number block_max(Number own) {
+  return across_block(own, [](Number a, Number b) { return maximum(a, b); });
+}
+
 """

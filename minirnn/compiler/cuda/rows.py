@@ -16,7 +16,7 @@ extern "C" __global__ void softmax_loss(real* z, const real* bias, const int64* 
   real* row = z + (int64)i * V;
   real top = -INF, total = 0;
   for (int j = first; j < V; j += stride) top = maximum(top, row[j] + bias[j]);
-  top = across_block(top, [](real a, real b) { return maximum(a, b); });
+  top = block_max(top);
   for (int j = first; j < V; j += stride) total += exp(row[j] + bias[j] - top);
   total = block_sum(total);
   for (int j = first; j < V; j += stride) {
@@ -32,7 +32,7 @@ extern "C" __global__ void softmax_loss(real* z, const real* bias, const int64* 
 def softmax_loss(
     x: Array, W: Array, b: Array, targets: Array, weights: Array
 ) -> tuple[Array, Array]:
-    z, losses = x.dot(W), xp.empty(len(x), np.float64)
+    z, losses = x.copy() if W is None else x.dot(W), xp.empty(len(x), np.float64)
     threads = 32 if len(b) <= 512 else THREADS
     kernel(SOFTMAX_LOSS, z.dtype)(len(x), threads, z, b, targets, weights, losses, len(b))
     return losses, z

@@ -28,6 +28,13 @@ class TextModel:
     lines: bool = False
     line_prints: np.ndarray | None = None  # sorted hashes of the training lines, if they are known
 
+    def __post_init__(self) -> None:
+        if not self.vocabulary.of_characters:
+            raise InputError(
+                "a TextModel needs a vocabulary of single characters, with no `unknown` token: "
+                "keep any other model with save_weights"
+            )
+
     def __repr__(self) -> str:
         kind = "lines" if self.lines else "a stream"
         return f"TextModel of {kind}, with {len(self.vocabulary):,} symbols\n{self.network!r}"

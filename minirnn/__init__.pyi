@@ -10,8 +10,13 @@ from .compiler.symbol import TraceError as TraceError
 from .compiler.threads import get_threads as get_threads, set_threads as set_threads
 from .core.functions import sigmoid as sigmoid, tanh as tanh
 from .errors import InputError as InputError
+from .formats.pytorch import (
+    weights_from_torch as weights_from_torch,
+    weights_to_torch as weights_to_torch,
+)
 from .formats.recurrentjs import export_recurrentjs as export_recurrentjs
 from .formats.storing import load as load, save as save
+from .formats.weights import load_weights as load_weights, save_weights as save_weights
 from .layers import (
     Bidirectional as Bidirectional,
     Embedding as Embedding,

@@ -10,8 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from minirnn.backend import to_numpy, xp
 from minirnn.checks import Mat
 from minirnn.checks.cell import Cell
+from minirnn.checks.graph import note_moved
 from minirnn.checks.mat import check_untied
 from minirnn.checks.watching import watched
 from minirnn.compiler.symbol import TraceError, Unrepeatable
@@ -74,6 +76,30 @@ class Layer:
                 "declare them with @cell(params=...)"
             )
         return super().__getstate__()
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """A copy of every parameter's values, as host arrays with the names of `params`."""
+        return {name: to_numpy(p.w).copy() for name, p in self.params().items()}
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """Restore what `state_dict` gave. If any of it does not fit, nothing is changed."""
+        params, arrays = self.params(), {}
+        misfit = f"the weights do not fit this {type(self).__name__}"
+        for name in [*params, *saved]:
+            if name not in saved:
+                raise ValueError(f"{misfit}: they have no {name!r}")
+            if name not in params:
+                raise ValueError(f"{misfit}: it has no {name!r}")
+        for name, p in params.items():
+            w = to_numpy(saved[name])
+            if w.shape != p.shape:
+                raise ValueError(f"{misfit}: {name!r} must have shape {p.shape}, not {w.shape}")
+            if w.dtype.kind not in "fiu":
+                raise ValueError(f"{misfit}: {name!r} must hold real numbers, not {w.dtype}")
+            arrays[name] = xp.array(w, p.w.dtype)
+        note_moved(params)  # a graph that has read the old weights can no longer run backward
+        for name, p in params.items():
+            p.w[...] = arrays[name]
 
 
 def _mats_in(name: str, value: Any) -> Iterator[tuple[str, Mat]]:

@@ -1,4 +1,4 @@
-"""Plot what runs have logged."""
+"""Plot what runs have logged, and the losses of a loop of your own."""
 
 import io
 import os
@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from minirnn.errors import InputError
 from minirnn.formats.atomic import write_atomically
 from minirnn.formats.folder import RunFolder
-from minirnn.viz.style import COLOURS, drawable, new_axes
+from minirnn.viz.sources import Losses, Runs, named_sources
+from minirnn.viz.style import COLOURS, new_axes, show_live
 
-Runs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 TITLES = {
     "loss": "loss, nats a character",
     "lr": "learning rate",
@@ -26,25 +27,42 @@ TITLES = {
 
 
 def plot(
-    runs: Runs, axes: Axes | None = None, *, x: str = "step", y: str = "loss", smooth: float = 0.7
+    runs: Runs,
+    axes: Axes | None = None,
+    *,
+    x: str = "step",
+    y: str = "loss",
+    smooth: float = 0.7,
+    live: bool = False,
 ) -> Axes:
     """Draw one quantity of one or more runs, finished or not, and return the axes.
 
+    runs: a run; or your own losses, as a list with one for each step or as {step: loss}; or
+        several of these, in a list or in a dict by name.
     x: "step" or "seconds". y: "loss", "lr", "grad_norm" or "ratio_clipped".
-    smooth: from 0 (none) up to 1, for the training loss.
+    smooth: from 0 (none) up to 1, for a run's training loss and for a list of losses.
+    live: show the picture at once in a notebook, in place of the cell's output so far.
     """
     if x not in ("step", "seconds") or y not in TITLES:
         raise InputError(f"x must be step or seconds, and y one of {', '.join(TITLES)}")
     if not 0 <= smooth < 1:
         raise InputError(f"`smooth` must be at least 0 and below 1, not {smooth}")
-    folders = list(map(RunFolder, [runs] if isinstance(runs, str | os.PathLike) else runs))
+    sources = named_sources(runs)
+    only_runs = all(isinstance(source, RunFolder) for _, source in sources)
+    if not only_runs and (x, y) != ("step", "loss"):
+        raise InputError(f"only a run has {y} against {x}: your own losses go by step")
     axes = axes or new_axes()
+    if live:
+        axes.clear()
     legend, baselines = [], {}
-    for folder, name, colour in zip(folders, _names(folders), cycle(COLOURS)):
-        folder.check_saved()
-        records = folder.read_metrics()
+    for (name, source), colour in zip(sources, cycle(COLOURS)):
+        if isinstance(source, Losses):
+            legend.append((name, _draw_losses(axes, source, colour, smooth)))
+            continue
+        source.check_saved()
+        records = source.read_metrics()
         if not records:
-            raise InputError(f"{folder.path} has logged no steps yet")
+            raise InputError(f"{source.path} has logged no steps yet")
         if y != "loss":
             (line,) = axes.plot(*_series(records, x, y), color=colour)
             legend.append((name, line))
@@ -56,7 +74,7 @@ def plot(
         if losses:
             (line,) = axes.plot(at, losses, "o--", color=colour, markersize=4)
             legend.append((f"{name}, validation", line))
-        notes = folder.read_notes()
+        notes = source.read_notes()
         if notes and notes.ngram:  # runs on the same text share one baseline
             baselines[notes.ngram.loss] = f"{notes.ngram.order}-gram baseline", name, colour
 
@@ -64,20 +82,25 @@ def plot(
         alone = len(baselines) == 1
         line = axes.axhline(loss, linestyle=":", color="0.3" if alone else colour)
         legend.append((label if alone else f"{name}, {label}", line))
-    if y == "loss" or len(folders) > 1:
+    if y == "loss" or len(sources) > 1:
         labels, lines = zip(*legend, strict=True)
         for text in axes.legend(lines, labels, loc="best").get_texts():
             text.set_parse_math(False)  # a run called "$x$" is not a formula
-    axes.set(xlabel=x, ylabel=TITLES[y], xlim=(0, None))
+    # The unit of your own losses is not known.
+    axes.set(xlabel=x, ylabel=TITLES[y] if only_runs else "loss", xlim=(0, None))
     axes.grid(alpha=0.25)
+    if live:
+        show_live(axes)
     return axes
 
 
-def _names(folders: list[RunFolder]) -> list[str]:
-    names = [folder.path.resolve().name for folder in folders]
-    if len(set(names)) < len(names):
-        names = [str(folder.path) for folder in folders]
-    return [name if drawable(name) else f"run {i}" for i, name in enumerate(names, 1)]
+def _draw_losses(axes: Axes, losses: Losses, colour: str, smooth: float) -> Line2D:
+    """A list is drawn as a run's training loss is, and a dict as its validation loss."""
+    if not losses.every_step:
+        return axes.plot(losses.steps, losses.values, "o--", color=colour, markersize=4)[0]
+    values, finite = losses.values.copy(), np.isfinite(losses.values)
+    values[finite] = _smoothed(values[finite], smooth)  # a NaN leaves a gap, and spoils no average
+    return axes.plot(losses.steps, values, color=colour, linewidth=1)[0]
 
 
 def _series(records: list[Any], x: str, y: str) -> tuple[list[float], list[float]]:
@@ -85,7 +108,7 @@ def _series(records: list[Any], x: str, y: str) -> tuple[list[float], list[float
     return [record[x] for record in having], [record[y] for record in having]
 
 
-def _smoothed(values: list[float], smooth: float) -> np.ndarray:
+def _smoothed(values: list[float] | np.ndarray, smooth: float) -> np.ndarray:
     """A moving average centred on each point, so that a falling curve is not shifted."""
     n, sums = len(values), np.append(0, np.cumsum(values))
     i = np.arange(n)

@@ -23,11 +23,24 @@ class ShownAxes(Axes):
     """Axes that a notebook shows as a picture, though pyplot knows nothing of them."""
 
     def _repr_png_(self) -> bytes:
-        picture = io.BytesIO()
-        cast(Figure, self.figure).savefig(picture)
-        return picture.getvalue()
+        return _png(self)
 
 
 def new_axes(width: float = 7, height: float = 4) -> Axes:
     """Axes that need no display, and leave pyplot's state alone."""
     return Figure((width, height), dpi=110, layout="constrained").add_subplot(axes_class=ShownAxes)
+
+
+def show_live(axes: Axes) -> None:
+    """Show the axes' figure in a notebook, in place of what the cell has shown so far."""
+    from IPython.display import Image, clear_output, display  # every notebook has IPython
+
+    picture = Image(_png(axes))
+    clear_output(wait=True)  # the old picture stays until the new one comes, so nothing flickers
+    display(picture)
+
+
+def _png(axes: Axes) -> bytes:
+    picture = io.BytesIO()
+    cast(Figure, axes.figure).savefig(picture, format="png")
+    return picture.getvalue()

@@ -1,9 +1,14 @@
 """The tutorials, the examples, and the code in the README and the docs, as a reader runs them."""
 
 import re
+import shutil
+import subprocess
+import sys
+import sysconfig
 
 import pytest
-from support import TESTS, python
+from safetensors.numpy import load_file
+from support import TESTS, assert_close, python
 
 ROOT = TESTS.parent
 pytestmark = pytest.mark.slow
@@ -29,7 +34,10 @@ CLAIMS = {
     "classifier.py": [("guessing", 0.35, "network"), ("linear model", 0.5, "network")],
     "custom_cell.py": [("guessing", 0.14, "one_gate"), ("rnn", 0.5, "one_gate")],
     "custom_solver.py": [("SignMomentum", 1.5, "the optimum"), ("Adam", 1.5, "the optimum")],
+    "data_parallel.py": [("validation loss", 0.5, "a bigram gets")],
+    "dates.py": [("wrong", 0.02, "right")],
     "forecast.py": [("GRU", 0.25, "linear fit")],
+    "name_classifier.py": [("guessing", 0.37, "network")],
     "names.py": [("validation loss", 1, ") gets")],
     "recurrentjs_demo.py": [("held-out perplexity", 0.3, "a bigram gets")],
     "solver_race.py": [
@@ -45,12 +53,38 @@ def number_after(words, output):
     return float(found[1])
 
 
+def on_ranks(count, *arguments):
+    """The output of a program under PyPI's MPICH, with its ranks on the loopback address."""
+    mpiexec = shutil.which("mpiexec", path=sysconfig.get_path("scripts"))
+    if not mpiexec:
+        pytest.skip("needs mpi4py and mpich from PyPI")
+    local = ["-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo"]
+    command = [mpiexec, *local, "-n", count, sys.executable, *arguments]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 @each("examples/*.py")
 def test_an_example_learns_enough_to_beat_its_baseline(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    output = python(path).stdout
+    output = on_ranks(2, path) if path.name == "data_parallel.py" else python(path).stdout
     for smaller, factor, larger in CLAIMS[path.name]:
         assert number_after(smaller, output) < factor * number_after(larger, output), output
+
+
+def test_two_ranks_equal_one_rank_with_twice_the_batch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def weights(ranks, batch):
+        output = on_ranks(ranks, ROOT / "examples" / "data_parallel.py", batch, 20)
+        assert f"{ranks} x {batch} sequences" in output
+        return load_file("data_parallel.safetensors")
+
+    shared, whole, half = weights(2, 8), weights(1, 16), weights(1, 8)
+    for name in whole:
+        assert_close(shared[name], whole[name], 1e-5)
+    assert abs(half["output.W"] - whole["output.W"]).max() > 1e-3  # so the batch does matter
 
 
 @each("README.md", "docs/*.md")

@@ -16,7 +16,7 @@ from minirnn.ops.elementwise import cast, where
 
 Mats = Sequence[Mat]
 BRANCHES = "it branches on a value with `if`: write where(condition, a, b)"
-LAYERS_OWN = "Wx Wh b bh cell hidden fused rng params vectors read zero_state".split()  # noqa: SIM905
+LAYERS_OWN = "Wx Wh b bh cell hidden fused rng params vectors read zero_state state_dict".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True, repr=False)

@@ -16,7 +16,10 @@ from minirnn.ops.elementwise import cast, where
 
 Mats = Sequence[Mat]
 BRANCHES = "it branches on a value with `if`: write where(condition, a, b)"
-LAYERS_OWN = "Wx Wh b bh cell hidden fused rng params vectors read zero_state state_dict".split()  # noqa: SIM905
+LAYERS_OWN = {  # a learned vector becomes an attribute of its layer, beside these
+    *("Wx", "Wh", "b", "bh", "cell", "hidden", "fused", "rng"),
+    *("params", "vectors", "read", "zero_state", "state_dict", "load_state_dict"),
+}
 
 
 @dataclass(frozen=True, repr=False)

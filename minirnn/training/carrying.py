@@ -53,7 +53,7 @@ class AllTogether:
 
     def keep(self, state: Any, finite: Array) -> None:
         """A gradient stops where its batch began: truncated backpropagation through time."""
-        if state is not None and not finite:  # on a GPU this waits, as the model's own ops do not
+        if state is not None and not finite:  # the state may be what went wrong
             state = None
         self.state = map_state(lambda x: x.detach() if isinstance(x, Mat) else x, state)
 

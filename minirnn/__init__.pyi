@@ -35,7 +35,8 @@ from .layers.cells import (
     rnn as rnn,
 )
 from .layers.charrnn import CharRNN as CharRNN
-from .layers.padding import pad as pad
+from .layers.padding import length_mask as length_mask, pad as pad
+from .layers.protocol import carry as carry
 from .layers.rows import (
     cross_entropy as cross_entropy,
     layer_norm as layer_norm,
@@ -84,6 +85,7 @@ from .text.corpus import Corpus as Corpus
 from .text.model import TextModel as TextModel
 from .text.ngrams import ngram_losses as ngram_losses
 from .text.reading import read_text as read_text
+from .text.sampling import sample_ids as sample_ids
 from .text.scoring import validation_loss as validation_loss
 from .text.vocabulary import Vocabulary as Vocabulary
 from .viz import signals as signals

@@ -58,5 +58,6 @@ xp = _Namespace()
 
 
 def to_numpy(array: Any) -> np.ndarray:
-    """The same values in the host's memory."""
+    """The values of an array or of a Mat, in the host's memory."""
+    array = getattr(array, "w", array)
     return np.asarray(array) if name() == "numpy" else xp.asnumpy(array)

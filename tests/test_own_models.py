@@ -133,7 +133,7 @@ def test_a_model_with_no_state_is_shown_what_came_before():
 def test_a_class_that_does_not_fit_is_refused_by_name(tmp_path, monkeypatch):
     m.train(TEXT, tmp_path, model=Nested, solver=Signum, **SMALL)
     for model, message in [
-        (None, "holds a Nested: open it from Python"),
+        (None, "holds a Nested: only Python can open it"),
         (Window, "holds a Nested, not a Window"),
         (partial(Nested, hidden=9), r"Nested does not fit .* embedding.W is \(\d+, 9\)"),
     ]:
@@ -144,6 +144,11 @@ def test_a_class_that_does_not_fit_is_refused_by_name(tmp_path, monkeypatch):
     monkeypatch.setattr(m.Embedding, "logits", lambda self, h: 2 * h @ self.W.T)
     with pytest.raises(m.InputError, match="Nested computes something else"):
         m.load(tmp_path, model=Nested)
+
+
+class Cheat(Window):
+    def __call__(self, inputs, state=None):
+        return super().__call__(inputs[::-1])[0][::-1], None
 
 
 class Forgetful(Window):
@@ -157,6 +162,7 @@ class Forgetful(Window):
         ({"model": Window(3)}, "must be a class"),
         ({"model": Forgetful}, r"must return \(logits, state\)"),
         ({"model": lambda _: Window(99)}, "gives 99 logits"),
+        ({"model": Cheat}, "Cheat looks ahead"),
         ({"model": Window, "hidden": 3}, "cannot go with `model`"),
         ({"model": Window, "seq": 11}, "at most the model's context"),
         ({"solver": dict}, "subclass of minirnn.Solver"),
@@ -166,6 +172,33 @@ def test_a_mistake_is_named_before_a_folder_is_made(options, message, tmp_path):
     with pytest.raises(m.InputError, match=message):
         m.train(TEXT, tmp_path / "run", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_that_cannot_take_a_whole_batch_fails_before_a_folder_is_made(tmp_path):
+    def unaware(vocab_size):
+        network = Window(vocab_size)
+        network.context = None
+        return network
+
+    with pytest.raises(IndexError, match="give it a `context`"):
+        m.train(TEXT, tmp_path / "run", model=unaware)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_loop_over_any_tokens_has_batches_states_a_validation_loss_and_samples():
+    ids, network, state = [0, 1, 0, 2] * 50, m.CharRNN(3, [8], seed=0), None
+    solver = m.Adam(network.params(), 0.05)
+    for _, batch in zip(range(60), m.StreamBatches(ids, 4, 8), strict=False):
+        with m.Graph() as graph:
+            loss, state = network.loss(batch.inputs, batch.targets, m.carry(state, batch.fresh))
+        graph.backward(loss)
+        solver.step()
+    assert m.validation_loss(network, ids) < 0.05
+    assert m.sample_ids(network, [0, 1, 0], 5, temperature=0).tolist() == [2, 0, 1, 0, 2]
+    h = m.carry(state, [True, False, False, False])[0][0]
+    assert abs(m.to_numpy(h)).any(1).tolist() == [False, True, True, True]
+    assert network([[1], [0]])[0].argmax(-1).tolist() == [[0], [2]]
+    assert m.length_mask([2, 1]).tolist() == [[True, True], [True, False]]
 
 
 def test_the_callback_sees_each_evaluation_and_changes_nothing(tmp_path):

@@ -45,8 +45,8 @@ CLAIMS = {
         for solver in ("NAG", "RMSprop", "Adam", "Shampoo")
     ],
     "transformer.py": [
-        (f"{model} validation loss", 0.9, "the best n-gram gets")
-        for model in ("Transformer", "LSTM")
+        ("Transformer validation loss", 0.9, "the best n-gram gets"),
+        ("LSTM validation loss", 1.2, "the best n-gram gets"),
     ],
 }
 

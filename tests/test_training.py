@@ -204,7 +204,7 @@ def test_a_save_waits_for_a_reader_that_holds_the_old_file(tmp_path, monkeypatch
 
 
 def poison_state(trainer):
-    trainer.state[0][0].w[...] = np.nan
+    trainer.carried.state[0][0].w[...] = np.nan
 
 
 def poison_gradient(trainer):
@@ -324,7 +324,7 @@ GOOD = (FIXTURE / "last.safetensors").read_bytes()
     [
         *[(GOOD[:size], "is truncated") for size in (0, 5, 100, len(GOOD) - 1)],
         (b"PK\x03\x04 a zip of pickles", "not a minirnn checkpoint"),
-        (safetensors.numpy.save({"w": np.ones(2)}), "another program"),
+        (safetensors.numpy.save({"w": np.ones(2)}), "bare weights"),
         (GOOD.replace(b'"version":"1"', b'"version":"3"'), "newer minirnn"),
         (GOOD.replace(b"model/output.b", b"model/output.x"), "is damaged"),
     ],

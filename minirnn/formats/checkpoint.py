@@ -199,7 +199,7 @@ def _open(path: Path) -> Any:
 
 def _check_format(metadata: dict[str, str], path: Path) -> None:
     if metadata.get("format") != FORMAT:
-        raise InputError(f"{path} is not a minirnn checkpoint: another program wrote it")
+        raise InputError(f"{path} is not a minirnn checkpoint: for bare weights, use load_weights")
     version = decode(metadata.get("version", ""), int, path)
     if version > VERSION:
         raise InputError(

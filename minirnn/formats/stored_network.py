@@ -37,7 +37,7 @@ def stored_network(
 ) -> Network:
     """The given model with the file's weights, if it is the one that was described."""
     if model is None:
-        raise InputError(f"{path} holds a {record.name}: open it from Python, with model=...")
+        raise InputError(f"{path} holds a {record.name}: only Python can open it, with model=...")
     network = make(model, vocab_size)
     params, name = network.params(), type(network).__name__
     if name != record.name:
@@ -54,7 +54,7 @@ def stored_network(
     now = _losses(network, vocab_size)
     if len(now) != len(record.losses) or not np.allclose(now, record.losses, rtol=1e-3, atol=1e-3):
         raise InputError(
-            f"{name} computes something else than when {path} was saved: put its code back"
+            f"{name} computes something else than {path} did: restore its code and arguments"
         )
     return network
 

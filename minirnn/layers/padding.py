@@ -12,6 +12,8 @@ from minirnn.core.tape import Result, op
 def pad(sequences: Sequence[Any], value: float = 0) -> tuple[np.ndarray, np.ndarray]:
     """Sequences (length, ...) as one array (T, B, ...), padded with `value`, and their lengths."""
     arrays = [to_numpy(sequence) for sequence in sequences]
+    if any(array.dtype.kind not in "fiub" or not array.ndim for array in arrays):
+        raise TypeError("pad takes sequences of numbers: encode text with a Vocabulary first")
     lengths = np.array([len(array) for array in arrays])
     if not arrays or not lengths.all() or len({array.shape[1:] for array in arrays}) > 1:
         raise ValueError("pad needs sequences of at least one step, whose steps have one shape")
@@ -20,6 +22,11 @@ def pad(sequences: Sequence[Any], value: float = 0) -> tuple[np.ndarray, np.ndar
     for i, array in enumerate(arrays):
         padded[: len(array), i] = array
     return padded, lengths
+
+
+def length_mask(lengths: Any) -> np.ndarray:
+    """(T, B), as `pad` lays sequences out: True on their steps, and False on the padding."""
+    return live_steps(lengths, int(np.max(lengths)), len(lengths))
 
 
 def live_steps(lengths: Any, T: int, B: int) -> np.ndarray:

@@ -50,6 +50,26 @@ def call(network: Network, inputs: np.ndarray, state: Any) -> tuple[Mat, Any]:
     return logits, result[1]
 
 
+@recording_on(None)
+def try_out(network: Network, vocab_size: int, seq: int) -> None:
+    """Find a model's mistakes before it is trained. One that looks ahead would seem excellent."""
+    name, ids = type(network).__name__, np.arange(2 * seq).reshape(seq, 2) % vocab_size
+    try:
+        logits = to_numpy(call(network, ids, None)[0].w).copy()
+    except (IndexError, ValueError) as error:
+        error.add_note(f"{name} was given {seq} steps. If that is too many, give it a `context`.")
+        raise
+    if logits.shape[-1] != vocab_size:
+        raise InputError(f"{name} gives {logits.shape[-1]} logits, for {vocab_size} symbols")
+    ids[-1] = (ids[-1] + 1) % vocab_size
+    again = to_numpy(call(network, ids, None)[0].w)
+    if not np.allclose(again[:-1], logits[:-1], rtol=1e-6, atol=1e-6, equal_nan=True):
+        raise InputError(
+            f"{name} looks ahead: a change to the last input changed its earlier logits, so it "
+            "could read the answers. Mask the future, and read in one direction only"
+        )
+
+
 def loss(
     network: Network, inputs: np.ndarray, targets: Any, state: Any, mask: Any
 ) -> tuple[Mat, Any]:
@@ -123,6 +143,22 @@ class _PlainReader:
     def __call__(self, token: int) -> np.ndarray:
         (logits,), self.state = read(self.network, np.array([[token]]), self.state)
         return to_numpy(logits.w[0, 0])
+
+
+def carry(state: Any, fresh: Any = None) -> Any:
+    """A state for the next batch: detached, and with zeros in the lanes that are `fresh` (B,)."""
+
+    def carried(x: Any) -> Any:
+        if not isinstance(x, Mat):
+            return x
+        if fresh is None:
+            return x.detach()
+        if x.shape[:1] != np.shape(fresh):
+            raise ValueError(f"fresh has shape {np.shape(fresh)}, and a state has shape {x.shape}")
+        restarts = xp.asarray(fresh).reshape(-1, *[1] * (x.w.ndim - 1))
+        return Mat.wrap(np.where(restarts, 0, x.w))
+
+    return map_state(carried, state)
 
 
 def map_state(f: Callable[[Any], Any], state: Any) -> Any:

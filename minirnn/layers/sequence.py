@@ -165,6 +165,8 @@ def _first_state(cell: Cell, state: Any, shape: tuple[int, int], dtype: Any) -> 
         state = () if state is None else (state,)
     if not state:
         return tuple([Mat.wrap(xp.zeros(shape, dtype)) for _ in cell.states])
+    if type(state[0]) is tuple:
+        raise ValueError("this is a state for each of several layers: give one, or join them")
     if len(state) != len(cell.states):
         raise ValueError(
             f"the state of {cell.name} is a tuple {cell.states}, not {len(state)} Mat(s)"

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from minirnn.backend import xp
+from minirnn.backend import to_numpy, xp
 from minirnn.core import tape
 from minirnn.core.functions import unstack
 from minirnn.ops import arrays
@@ -119,6 +119,10 @@ class Mat(tape.Mat):
 
     def min(self, axis: Any = None, keepdims: bool = False) -> Any:
         return arrays.extreme(self, "min", axis, keepdims)
+
+    def argmax(self, axis: int | None = None) -> Any:
+        """Where the largest are, as a host array."""
+        return to_numpy(self.w).argmax(axis)
 
     def reshape(self, *shape: Any) -> Any:
         return arrays.reshape(self, *shape)

@@ -22,7 +22,7 @@ class StreamBatches:
     together = False  # if set, all lanes do so at once
 
     def __init__(self, ids: np.ndarray, batch: int, seq: int) -> None:
-        self.ids, self.seq, self.lanes = ids, seq, np.arange(batch)
+        self.ids, self.seq, self.lanes = np.asarray(ids), seq, np.arange(batch)
         self.position = {"taken": np.array(0)}  # all that a checkpoint needs
 
     def __iter__(self) -> "StreamBatches":

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -79,3 +80,15 @@ def generate(
             yield token
 
     return (continuation() for _ in range(count))
+
+
+def sample_ids(
+    model: Network, prime: Any, length: int, *, seed: int | None = None, **options: Any
+) -> np.ndarray:
+    """`length` ids to follow those of `prime`, for any kind of token. Options are a Sampler's."""
+    prime = np.asarray(prime)
+    if prime.ndim != 1 or not len(prime):
+        raise InputError("the prime must be a list of at least one id")
+    vocab_size = len(protocol.reader(model)(int(prime[0])))
+    (ids,) = generate(model, vocab_size, prime, Sampler(**options), np.random.default_rng(seed))
+    return np.fromiter(ids, np.int64, count=length)

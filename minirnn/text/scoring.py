@@ -84,8 +84,10 @@ def losses(model: Network, passages: Passages) -> np.ndarray:
     return result
 
 
-def validation_loss(model: Network, passages: Passages) -> float:
+def validation_loss(model: Network, passages: Passages | np.ndarray) -> float:
     """The mean loss over every prediction. A long stream is read in several lanes at once."""
+    if not isinstance(passages, Passages):  # the ids of one stream
+        passages = Passages.stream(np.asarray(passages))
     total = passages.predictions
     lanes = min(LANES, total // (20 * RUN_UP))
     if len(passages) > 1 or lanes < 2:

@@ -21,8 +21,7 @@ class LaneByLane:
         self.state, self.names = network.zero_state(batch), network.state_names()
 
     def take(self, fresh: np.ndarray) -> Any:
-        carried = xp.asarray(~fresh[:, None])
-        return map_state(lambda mat: Mat.wrap(mat.w * carried), self.state)
+        return protocol.carry(self.state, xp.asarray(fresh))
 
     def keep(self, state: Any, finite: Array) -> None:
         """After a skipped step the state starts afresh, since it may be what went wrong."""
@@ -55,7 +54,7 @@ class AllTogether:
         """A gradient stops where its batch began: truncated backpropagation through time."""
         if state is not None and not finite:  # the state may be what went wrong
             state = None
-        self.state = map_state(lambda x: x.detach() if isinstance(x, Mat) else x, state)
+        self.state = protocol.carry(state)
 
     def arrays(self) -> Arrays:
         found: Arrays = {}

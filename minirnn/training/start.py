@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from minirnn.checks.graph import recording_on
 from minirnn.errors import InputError
 from minirnn.formats.checkpoint import Checkpoint, check_storable, load_checkpoint
 from minirnn.formats.folder import RunFolder
@@ -51,6 +50,7 @@ def new_trainer(
         network = _own_network(own.model, old, corpus, rng)
         recipe = choose(_suited_to(network, config), corpus, None)
         network.trained_context = recipe.seq
+        protocol.try_out(network, vocab_size, recipe.seq)
     else:
         sizes = old and sizes_of(old.network)
         if sizes:
@@ -82,13 +82,8 @@ def _own_network(model: Maker, old: TextModel | None, corpus: Corpus, rng: Any) 
     if old and vocab_size > len(old.vocabulary):
         new = "".join(corpus.vocabulary.chars[len(old.vocabulary) :][:10])
         raise InputError(f"a model of your own cannot be given new characters, such as {new!r}")
-    with drawing_from(rng), recording_on(None):
-        network = old.network if old else make(model, vocab_size)
-        logits, _ = protocol.call(network, np.zeros((1, 2), int), None)
-    if logits.shape[-1] != vocab_size:
-        name = type(network).__name__
-        raise InputError(f"{name} gives {logits.shape[-1]} logits, for {vocab_size} symbols")
-    return network
+    with drawing_from(rng):
+        return old.network if old else make(model, vocab_size)
 
 
 def _suited_to(network: Network, config: Config) -> Config:

@@ -48,7 +48,7 @@ class Window(m.Layer):
         T = len(inputs)
         fading = np.tril(0.5 ** abs(np.arange(T)[:, None] - np.arange(T)))
         xs = (fading @ self.tokens(inputs.T)).swapaxes(0, 1) + self.places(np.arange(T)[:, None])
-        return self.output(m.tanh(xs * self.cube)), None
+        return self.output(m.tanh(xs * self.cube)), []
 
 
 class Sharper(m.CharRNN):
@@ -146,6 +146,11 @@ def test_a_class_that_does_not_fit_is_refused_by_name(tmp_path, monkeypatch):
         m.load(tmp_path, model=Nested)
 
 
+class Noisy(Window):
+    def __call__(self, inputs, state=None):
+        return super().__call__(inputs)[0] * np.random.default_rng().random(), None
+
+
 class Cheat(Window):
     def __call__(self, inputs, state=None):
         return super().__call__(inputs[::-1])[0][::-1], None
@@ -162,6 +167,7 @@ class Forgetful(Window):
         ({"model": Window(3)}, "must be a class"),
         ({"model": Forgetful}, r"must return \(logits, state\)"),
         ({"model": lambda _: Window(99)}, "gives 99 logits"),
+        ({"model": Noisy}, "Noisy gives other logits each time"),
         ({"model": Cheat}, "Cheat looks ahead"),
         ({"model": Window, "hidden": 3}, "cannot go with `model`"),
         ({"model": Window, "seq": 11}, "at most the model's context"),

@@ -47,7 +47,9 @@ def call(network: Network, inputs: np.ndarray, state: Any) -> tuple[Mat, Any]:
             f"for inputs {inputs.shape}, {type(network).__name__} must return (logits, state) "
             f"with logits (time, batch, symbols), but it gave {given}"
         )
-    return logits, result[1]
+    leaves: list[Any] = []
+    map_state(leaves.append, result[1])
+    return logits, result[1] if leaves else None  # an empty list remembers no more than None
 
 
 @recording_on(None)
@@ -61,9 +63,18 @@ def try_out(network: Network, vocab_size: int, seq: int) -> None:
         raise
     if logits.shape[-1] != vocab_size:
         raise InputError(f"{name} gives {logits.shape[-1]} logits, for {vocab_size} symbols")
+
+    def earlier_logits_stay() -> bool:
+        again = to_numpy(call(network, ids, None)[0].w)
+        return np.allclose(again[:-1], logits[:-1], rtol=1e-6, atol=1e-6, equal_nan=True)
+
+    if not earlier_logits_stay():
+        raise InputError(
+            f"{name} gives other logits each time: keep its memory in the state that it returns, "
+            "and add noise with dropout, which is off when a model is evaluated"
+        )
     ids[-1] = (ids[-1] + 1) % vocab_size
-    again = to_numpy(call(network, ids, None)[0].w)
-    if not np.allclose(again[:-1], logits[:-1], rtol=1e-6, atol=1e-6, equal_nan=True):
+    if not earlier_logits_stay():
         raise InputError(
             f"{name} looks ahead: a change to the last input changed its earlier logits, so it "
             "could read the answers. Mask the future, and read in one direction only"

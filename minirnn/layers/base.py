@@ -40,7 +40,7 @@ class Layer:
     def _either(
         self, compiled: Callable[..., Any], plain: Callable[..., Any], *args: Any, **options: Any
     ) -> Any:
-        """Call one of two functions that give the same result. No other code makes this choice."""
+        """Call one of two functions that give the same result."""
         if not self.fused or watched.get() is not None:
             return plain(*args, **options)
         try:

@@ -1,7 +1,7 @@
-"""minirnn beside PyTorch and JAX, in float32. Prints Markdown tables.
+"""minirnn beside PyTorch and JAX, in float32 but for the `fast` tables. Prints Markdown tables.
 
-python benchmarks/speed.py [steps] [bfloat16] [random] [cells] [random-cells] [other] [start]
-    [course] [memory] [--chart FILE]
+python benchmarks/speed.py [steps] [random] [fast] [random-fast] [cells] [random-cells] [other]
+    [start] [course] [memory] [--chart FILE]
 """
 
 import argparse
@@ -123,12 +123,19 @@ def course() -> None:
         row(title, figure(1e3 * ours), figure(1e3 * theirs), f"{theirs / ours:.2f}x")
 
 
-def bfloat16() -> None:
-    header("Step", "minirnn float32, ms", "PyTorch bfloat16 autocast, ms")
-    for shape in STEPS[1:3]:
-        entries = {"ours": ("minirnn", "training_step", shape)}
-        timings = compare(entries | {"theirs": ("torch", "training_step", shape, True)}, 3)
-        row(shape, *(figure(1e3 * timing.seconds) for timing in timings.values()))
+def fast_steps(shapes: list[Shape], rounds: int) -> None:
+    """Our two precisions beside PyTorch's: float32, and bfloat16 if the processor has that."""
+    forms = {"minirnn fast": ("minirnn", "fast"), "minirnn exact": ("minirnn", "exact")}
+    forms["PyTorch"] = "torch", False
+    if "bf16" in Path("/proc/cpuinfo").read_text():
+        forms["PyTorch bfloat16"] = "torch", True
+    peers = list(forms)[2:]
+    header("Step, batch x length", *(f"{x}, ms" for x in forms), *(f"Against {x}" for x in peers))
+    for shape in shapes:
+        entries = {name: (x, "training_step", shape, form) for name, (x, form) in forms.items()}
+        seconds = {name: timing.seconds for name, timing in compare(entries, rounds).items()}
+        ratios = (f"{seconds[name] / seconds['minirnn fast']:.2f}x" for name in peers)
+        row(shape, *(figure(1e3 * taken) for taken in seconds.values()), *ratios)
 
 
 def other_work() -> None:
@@ -218,7 +225,7 @@ def main() -> None:
     parser.add_argument(
         "tables",
         nargs="*",
-        default=["steps", "random", "cells", "course", "other", "start", "memory"],
+        default=["steps", "random", "fast", "cells", "course", "other", "start", "memory"],
     )
     parser.add_argument("--chart", type=Path, help="draw the first table in this file")
     parser.add_argument("--seed", type=int, default=0, help="for the random shapes")
@@ -229,11 +236,13 @@ def main() -> None:
         if arguments.chart:
             draw(speedups, arguments.chart)
 
-    tables = {"steps": steps, "bfloat16": bfloat16, "other": other_work, "start": start_up}
+    tables = {"steps": steps, "other": other_work, "start": start_up}
     tables |= {
         "memory": memory,
         "cells": cells,
         "course": course,
+        "fast": lambda: fast_steps([STEPS[i] for i in (1, 2, 3, 6, 7, 8)], 9),
+        "random-fast": lambda: fast_steps(random_shapes(8, arguments.seed, ("lstm", "gru")), 3),
         "random-cells": lambda: newer_cells(random_shapes(9, arguments.seed, NEWER_CELLS), 3),
         "random": lambda: training_steps(random_shapes(12, arguments.seed), 3),
     }

@@ -39,7 +39,8 @@ def build(shape: Shape) -> CharRNN:
     return CharRNN(shape.vocab, shape.hidden, shape.layers, shape.embed, kind, seed=0)
 
 
-def training_step(shape: Shape) -> Work:
+def training_step(shape: Shape, precision: str = "exact") -> Work:
+    minirnn.set_precision(precision)
     model = build(shape)
     solver = RMSprop(model.params(), LR, decay_rate=DECAY_RATE, eps=EPS, clip=CLIP)
     inputs, targets = shape.tokens()

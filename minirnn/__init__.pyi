@@ -6,6 +6,7 @@ from .checks.cell import Cell as Cell, cell as cell
 from .checks.gradcheck import GradientError as GradientError, gradcheck as gradcheck
 from .checks.hook import op as op, pointwise as pointwise
 from .checks.watching import watch as watch, watching as watching
+from .compiler.precision import get_precision as get_precision, set_precision as set_precision
 from .compiler.symbol import TraceError as TraceError
 from .compiler.threads import get_threads as get_threads, set_threads as set_threads
 from .core.functions import sigmoid as sigmoid, tanh as tanh

@@ -3,6 +3,8 @@
 import platform
 from functools import cache
 
+import numpy as np
+
 
 @cache
 def target() -> tuple[str, str]:
@@ -23,3 +25,17 @@ def vector_bytes() -> int:
 
 def vector_registers() -> int:
     return 32 if vector_bytes() == 64 or platform.machine().lower() in ("arm64", "aarch64") else 16
+
+
+@cache
+def multiplies_pairs() -> bool:
+    """Can it multiply pairs of 16-bit integers in its widest vectors? Only x86 can."""
+    needs = {16: "", 32: "+avx2", 64: "+avx512bw"}[vector_bytes()]
+    return platform.machine().lower() in ("x86_64", "amd64") and needs in target()[1]
+
+
+@cache
+def blas_has_matrix_unit() -> bool:
+    """On Apple's own processors, Accelerate uses a matrix unit that our kernels cannot reach."""
+    blas = np.show_config("dicts")["Build Dependencies"]["blas"]
+    return platform.machine() == "arm64" and blas["name"] == "accelerate"

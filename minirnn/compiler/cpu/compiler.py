@@ -32,37 +32,41 @@ OPTIONS: dict[str, Any] = {
 }
 helper = numba.njit(no_cpython_wrapper=True, **OPTIONS)  # for functions that only kernels call
 
+Dtypes = tuple[np.dtype[Any], ...]
 _lock = threading.RLock()
 
 
-def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[[np.dtype[Any]], Any]]:
-    """Declare a kernel: `name(dtype)` is then the compiled function. `real` stands for dtype."""
+def kernel(signature: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Declare a kernel: `name(dtype)` is then the compiled function. `real` stands for dtype.
 
-    def declare(function: Callable[..., Any]) -> Callable[[np.dtype[Any]], Any]:
-        return cache(lambda dtype: _compile(function, function.__name__, signature, dtype))
+    If the signature also has `packed`, that is the type of the panels: `name(dtype, packed)`.
+    """
+
+    def declare(function: Callable[..., Any]) -> Callable[..., Any]:
+        return cache(lambda *dtypes: _compile(function, function.__name__, signature, dtypes))
 
     return declare
 
 
 @cache
-def generated(source: str, signature: str, dtype: np.dtype[Any]) -> Any:
+def generated(source: str, signature: str, *dtypes: np.dtype[Any]) -> Any:
     """Compile the one function in `source`, which may use the names of `prelude`."""
     from minirnn.compiler.cpu import prelude
 
     name = source.removeprefix("def ").partition("(")[0]
     namespace = dict(vars(prelude))
-    path = _folder(name, source, dtype) / "kernel.py"
+    path = _folder(name, source, dtypes) / "kernel.py"
     exec(compile(source, path, "exec"), namespace)
-    return _compile(namespace[name], name, signature, dtype, source)
+    return _compile(namespace[name], name, signature, dtypes, source)
 
 
 def _compile(
-    function: Callable[..., Any], name: str, signature: str, dtype: np.dtype[Any], source: str = ""
+    function: Callable[..., Any], name: str, signature: str, dtypes: Dtypes, source: str = ""
 ) -> Any:
     if numba.config.DISABLE_JIT:
         raise InputError("minirnn's kernels run only when compiled: unset NUMBA_DISABLE_JIT")
-    signature = f"({signature.replace('real', dtype.name)},)"
-    folder = _folder(name, source, dtype)
+    signature = signature.replace("real", dtypes[0].name).replace("packed", dtypes[-1].name)
+    signature, folder = f"({signature},)", _folder(name, source, dtypes)
     with _lock:
         if not any(folder.glob("*/*.nbi")):
             _announce()
@@ -82,10 +86,10 @@ def _compile(
             numba.config.CACHE_DIR = setting
 
 
-def _folder(name: str, source: str, dtype: np.dtype[Any]) -> Path:
+def _folder(name: str, source: str, dtypes: Dtypes) -> Path:
     root = os.environ.get("MINIRNN_CACHE") or platformdirs.user_cache_dir("minirnn")
     digest = hashlib.sha256((_surroundings() + source).encode()).hexdigest()[:16]
-    return Path(root).absolute() / f"{name}-{dtype}-{digest}"
+    return Path(root).absolute() / "-".join([name, *map(str, dtypes), digest])
 
 
 @cache

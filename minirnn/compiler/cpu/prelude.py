@@ -20,6 +20,7 @@ from minirnn.compiler.cpu.maths import (
     tanh,
     where,
 )
+from minirnn.compiler.cpu.packed import multiply
 from minirnn.compiler.cpu.simd import (
     first_lane,
     keep,
@@ -31,4 +32,3 @@ from minirnn.compiler.cpu.simd import (
     splat,
     store,
 )
-from minirnn.compiler.cpu.tile import multiply

@@ -13,6 +13,7 @@ import numpy as np
 from minirnn.compiler import threads
 from minirnn.compiler.cpu.compiler import generated
 from minirnn.compiler.cpu.memory import empty
+from minirnn.compiler.cpu.packed import room_for
 from minirnn.compiler.cpu.products import pack_panels, product_first
 from minirnn.compiler.program import (
     SPELLING,
@@ -28,7 +29,9 @@ from minirnn.compiler.program import (
 # While a kernel works on one sequence, it fetches the rows of the next but one: (soon_t, soon_b).
 # Those are never another thread's, or the two cores would pass them back and forth.
 FORWARD = """\
-def cell_forward(z, states, vectors, noise, numbers, table, ids, Wh, r, scratch, first, last):
+def cell_forward(
+    z, states, vectors, noise, numbers, table, ids, Wh, r, scratch, room, first, last
+):
     T, H = len(z), states.shape[3]
     for t in range(T):
         {product}
@@ -38,7 +41,9 @@ def cell_forward(z, states, vectors, noise, numbers, table, ids, Wh, r, scratch,
 {stages}
 """
 BACKWARD = """\
-def cell_backward(z, states, vectors, noise, numbers, dhs, dstate, WhT, sums, scratch, first, last):
+def cell_backward(
+    z, states, vectors, noise, numbers, dhs, dstate, WhT, sums, scratch, room, first, last
+):
     T, H = len(z), states.shape[3]
     for t in range(T - 1, -1, -1):
         for b in range(first, last):
@@ -48,9 +53,9 @@ def cell_backward(z, states, vectors, noise, numbers, dhs, dstate, WhT, sums, sc
 """
 RANK_2, RANK_3, RANK_4 = "real[:, ::1]", "real[:, :, ::1]", "real[:, :, :, ::1]"
 WORKSPACE = f"{RANK_3}, {RANK_4}, {RANK_2}, {RANK_4}, {RANK_3}"
-ONE_THREADS = f"{RANK_2}, {RANK_2}, int64, int64"
-FORWARD_TYPES = f"{WORKSPACE}, {RANK_2}, int64[:, ::1], {RANK_3}, {ONE_THREADS}"
-BACKWARD_TYPES = f"{WORKSPACE}, {RANK_3}, {RANK_3}, {RANK_3}, {ONE_THREADS}"
+LAST = f"packed[:, :, ::1], {RANK_2}, {RANK_2}, {RANK_2}, int64, int64"
+FORWARD_TYPES = f"{WORKSPACE}, {RANK_2}, int64[:, ::1], {LAST}"
+BACKWARD_TYPES = f"{WORKSPACE}, {RANK_3}, {RANK_3}, {LAST}"
 
 # A wide place is an array and an index into it. The others are single numbers.
 PLACES = {
@@ -118,7 +123,9 @@ def _stages(plan: Sequence[Stage], fetched: Sequence[Place]) -> str:
 def _forward_source(cell: CellProgram) -> str:
     fetched = [Place("z", slot) for slot in range(cell.slots)]
     fetched += [Place("new", s) for s in range(cell.states)]
-    product = "multiply(r, states[0, t, first:last], Wh, boolean(False))" if cell.recurrent else ""
+    product = ""
+    if cell.recurrent:
+        product = "multiply(r, states[0, t, first:last], Wh, boolean(False), room)"
     return FORWARD.format(stages=_stages(cell.forward, fetched), product=product)
 
 
@@ -128,7 +135,7 @@ def _backward_source(cell: CellProgram) -> str:
     product = ""
     if cell.dr_slot is not None:
         dr = f"z[t, first:last, {cell.dr_slot} * H : {cell.dr_slot + cell.gates} * H]"
-        product = f"multiply(dstate[0, first:last], {dr}, WhT, boolean(True))"
+        product = f"multiply(dstate[0, first:last], {dr}, WhT, boolean(True), room)"
     return BACKWARD.format(stages=_stages(cell.backward, fetched), product=product)
 
 
@@ -138,31 +145,36 @@ def cell_source(cell: CellProgram) -> str:
 
 
 @lru_cache(maxsize=64)
-def _forward(cell: CellProgram, dtype: np.dtype[Any]) -> Any:
-    return generated(_forward_source(cell), FORWARD_TYPES, dtype)
+def _forward(cell: CellProgram, *dtypes: np.dtype[Any]) -> Any:
+    return generated(_forward_source(cell), FORWARD_TYPES, *dtypes)
 
 
 @lru_cache(maxsize=64)
-def _backward(cell: CellProgram, dtype: np.dtype[Any]) -> Any:
-    return generated(_backward_source(cell), BACKWARD_TYPES, dtype)
+def _backward(cell: CellProgram, *dtypes: np.dtype[Any]) -> Any:
+    return generated(_backward_source(cell), BACKWARD_TYPES, *dtypes)
 
 
-def _sequences(work: Workspace, panels: np.ndarray) -> list[tuple[int, int]]:
-    """Each thread's share of the batch. A value in z costs about 30 multiply-adds to make."""
-    T, B, values = work.z.shape
-    return threads.shares(B, T * B * (panels.size or 30 * values))
+def _jobs(cell: CellProgram, work: Workspace, panels: np.ndarray) -> list[tuple[Any, ...]]:
+    """Each thread's arrays and share of the batch. A value in z costs about 30 multiply-adds."""
+    (T, B, values), H, dtype = work.z.shape, work.states.shape[3], work.z.dtype
+    return [
+        (empty((cell.scratch, H), dtype), room_for(panels, dtype), i, j)
+        for i, j in threads.shares(B, T * B * (cell.gates * H * H if panels.size else 30 * values))
+    ]
 
 
 def _forward_jobs(
     cell: CellProgram, work: Workspace, table: np.ndarray, ids: np.ndarray, Wh: np.ndarray
 ) -> tuple[Any, list[Any]]:
     dtype, H = table.dtype, work.states.shape[3]
-    panels = pack_panels(Wh) if cell.recurrent else np.empty((0, 0, 0), dtype)
+    panels = np.empty((0, 0, 0), dtype)
+    if cell.recurrent:
+        panels = pack_panels(Wh, ids.size, work.states[0, 0])
     jobs = [
-        (empty((j - i, cell.gates * H), dtype), empty((cell.scratch, H), dtype), i, j)
-        for i, j in _sequences(work, panels)
+        (empty((j - i, cell.gates * H), dtype), *own, i, j)
+        for *own, i, j in _jobs(cell, work, panels)
     ]
-    return partial(_forward(cell, dtype), *work, table, ids, panels), jobs
+    return partial(_forward(cell, dtype, panels.dtype), *work, table, ids, panels), jobs
 
 
 def prepare_scan(
@@ -190,11 +202,8 @@ def scan_backward(
 
     `dstate` (S, B, H), the last state's gradient, becomes the first's.
     """
-    dtype, H = dhs.dtype, dhs.shape[2]
-    panels = np.empty((0, 0, 0), dtype) if cell.dr_slot is None else pack_panels(Wh.T)
-    jobs = [
-        (np.zeros(work.vectors.shape, dtype), empty((cell.scratch, H), dtype), i, j)
-        for i, j in _sequences(work, panels)
-    ]
-    threads.run(_backward(cell, dtype), jobs, *work, dhs, dstate, panels)
+    dtype, (T, B, _) = dhs.dtype, dhs.shape
+    panels = np.empty((0, 0, 0), dtype) if cell.dr_slot is None else pack_panels(Wh.T, T * B)
+    jobs = [(np.zeros(work.vectors.shape, dtype), *job) for job in _jobs(cell, work, panels)]
+    threads.run(_backward(cell, dtype, panels.dtype), jobs, *work, dhs, dstate, panels)
     return reduce(np.add, [sums for sums, *_ in jobs])

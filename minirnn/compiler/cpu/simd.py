@@ -18,6 +18,8 @@ INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
 
 class Vector(types.Type):
+    """Words of 32 bits are only ever moved, so a vector holds them as if they were floats."""
+
     def __init__(self, dtype: types.Float) -> None:
         self.dtype = dtype
         self.lanes = 8 * vector_bytes() // dtype.bitwidth

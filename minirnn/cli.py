@@ -7,8 +7,9 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, NoReturn
 
@@ -42,8 +43,8 @@ def check_resume(arguments: ArgumentCollection) -> None:
     typed = [argument.name for argument in arguments if argument.tokens]
     if "--resume" in typed:
         for name in typed:
-            if name.startswith("--") and name not in ("--resume", "--steps"):
-                message = f"{name} cannot go with --resume, which takes only --steps"
+            if name.startswith("--") and name not in ("--resume", "--steps", "--minutes"):
+                message = f"{name} cannot go with --resume, which takes only --steps or --minutes"
                 raise CycloptsError(msg=message)
 
 
@@ -64,10 +65,13 @@ def train(
         init_from: Fine-tune this run, checkpoint or recurrentjs file.
     """
     if resume is not None:
-        run = minirnn.resume(resume, opened(files) or None, steps=config.steps)
+        run = minirnn.resume(
+            resume, opened(files) or None, steps=config.steps, minutes=config.minutes
+        )
         write(f"{run}\n")
         return
     source = named_or_piped(files)
+    config = replace(config, precision=config.precision or "fast", prime=as_utf8(config.prime))
     run = minirnn.train(source or None, out, init_from=init_from, **asdict(config))
     write(f"{run}\n")
     if not source and stdin.has_text(patience=0):
@@ -92,6 +96,7 @@ def sample(
     seed: int | None = None,
     skip_unknown: bool = False,
     no_marks: bool = False,
+    interactive: bool = False,
 ) -> None:
     """Write new text.
 
@@ -107,14 +112,17 @@ def sample(
         seed: Makes the samples repeatable.
         skip_unknown: Leave out of the prime the characters that the model has never seen.
         no_marks: Do not follow each line with a tab and (new), (copied) or (cut).
+        interactive: Take each line that you type as a prime, until Ctrl-D.
     """
+    if interactive and prime:
+        raise InputError("--interactive reads its primes from standard input: leave --prime out")
     model = minirnn.load(run)
     if count is None:
         count = 10 if model.lines else 1
     stop = normalise(as_utf8(stop))
-    samples = model.stream(
-        as_utf8(prime),
-        length,
+    stream = partial(
+        model.stream,
+        length=length,
         count=count,
         temperature=temperature,
         top_k=top_k,
@@ -123,11 +131,44 @@ def sample(
         seed=seed,
         skip_unknown=skip_unknown,
     )
+    show = partial(write_samples, model, length=length, stop=stop, marks=not no_marks)
+    samples = stream(as_utf8(prime))  # a bad option is refused before anything is typed
+    if not interactive:
+        show(samples)
+        return
+    for line in typed_lines():
+        try:
+            show(stream(line))
+        except InputError as error:
+            if not sys.stdin.isatty():  # a script must not lose an answer without knowing
+                raise
+            print(printable(with_flags(str(error))), file=sys.stderr)
+
+
+def typed_lines() -> Iterator[str]:
+    def prompt() -> None:
+        if sys.stdin.isatty():
+            print("> ", end="", file=sys.stderr, flush=True)
+
+    lines = io.TextIOWrapper(stdin.stream(), "utf-8-sig", "replace")
+    prompt()
+    for line in lines:
+        yield line.removesuffix("\n")
+        prompt()
+
+
+def write_samples(
+    model: "minirnn.TextModel",
+    samples: Iterator[Iterator[str]],
+    length: int,
+    stop: str,
+    marks: bool,
+) -> None:
     for number, pieces in enumerate(samples):
         if model.lines:
             start, drawn = next(pieces), "".join(pieces)
             line = start + drawn
-            if no_marks or model.line_prints is None:
+            if not marks or model.line_prints is None:
                 write(f"{line}\n")
             else:
                 cut = len(drawn) >= length or (stop != "" and drawn.endswith(stop))

@@ -1,7 +1,9 @@
 """Start a run or resume one, and see it through to its verdict and its plot."""
 
+import math
 import os
 import secrets
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -16,13 +18,14 @@ from minirnn.formats.storing import load, open_checkpoint
 from minirnn.ops.noise import drawing_from
 from minirnn.text.copying import copying
 from minirnn.text.model import TextModel
-from minirnn.text.ngrams import best_ngram
+from minirnn.text.ngrams import MOST_COUNTED, best_ngram
 from minirnn.text.reading import Source
 from minirnn.training import demo
-from minirnn.training.config import Config, Own, check_option
+from minirnn.training.config import Config, Own
 from minirnn.training.display import Display
 from minirnn.training.loop import Loop
-from minirnn.training.source import name_of, settle
+from minirnn.training.memory import free_memory
+from minirnn.training.source import name_of, record_source, settle
 from minirnn.training.start import new_trainer, resumed_trainer
 from minirnn.training.verdict import Run
 
@@ -50,6 +53,7 @@ def train(
     on_evaluation: is called with the metrics and the TextModel after each evaluation.
     options: the fields of `Config`. `cell` may also be a Cell, and `solver` a class of Solver.
     """
+    began = time.monotonic()
     cell = options.pop("cell") if isinstance(options.get("cell"), Cell) else None
     solver = options.pop("solver") if callable(options.get("solver")) else None
     if cell and model:
@@ -57,7 +61,7 @@ def train(
     own = Own(cell, model, solver, on_evaluation)
     if source is None:
         source, name = demo.demo_files(), "python"
-        if options.get("steps") is None:
+        if options.get("steps") is None and options.get("minutes") is None:
             options["steps"] = demo.STEPS
     elif isinstance(source, str):
         name = "text"
@@ -79,13 +83,12 @@ def train(
     folder.path.mkdir(parents=True, exist_ok=True)
     with folder.locked():
         folder.check_unused()  # another run may have taken it in the meantime
-        if isinstance(settled, str):
-            folder.save_text(settled)
+        record_source(settled, folder)
         loop = Loop(trainer, folder, display)
         loop.save()
         if trainer.model.line_prints is not None:
             folder.save_line_prints(trainer.model.line_prints)
-        return _finish(loop)
+        return _finish(loop, began)
 
 
 def resume(
@@ -93,6 +96,7 @@ def resume(
     source: Source | None = None,
     *,
     steps: int | None = None,
+    minutes: float | None = None,
     cell: Cell | None = None,
     model: Maker | None = None,
     solver: Any = None,
@@ -101,20 +105,19 @@ def resume(
 ) -> Run:
     """Go on from a run's last checkpoint, exactly as if it had never stopped.
 
-    source: where the text is now, if it has moved. steps: a new total.
+    source: where the text is now, if it has moved. steps or minutes: a new total.
     No code is stored, so a cell, model or solver of your own must be given again.
     """
-    steps = check_option("steps", steps)
+    began, total = time.monotonic(), Config(steps=steps, minutes=minutes)
     folder, display = RunFolder(run), Display(quiet)
     folder.check_saved()
     own = Own(cell, model, solver, on_evaluation)
     with folder.locked():
-        trainer, settled = resumed_trainer(folder, source, steps, own)
+        trainer, settled = resumed_trainer(folder, source, total, own)
         loop = Loop(trainer, folder, display, folder.read_best())
         done = trainer.progress.step
-        folder.rewind_logs(done)
-        if isinstance(settled, str):  # it may have come from files until now
-            folder.save_text(settled)
+        folder.rewind_logs(done or -1)  # step 0 is logged after it is saved
+        record_source(settled, folder)  # it may have moved
         if trainer.corpus.lines and not folder.line_prints.exists():
             folder.save_line_prints(trainer.corpus.line_prints)
         if done == trainer.recipe.steps:
@@ -122,7 +125,7 @@ def resume(
         else:
             display.say(f"Resuming from step {done}.")
             loop.save()  # a new total, or a new place for the text, must outlast a crash
-        return _finish(loop)
+        return _finish(loop, began)
 
 
 def _config(options: dict[str, Any]) -> Config:
@@ -136,13 +139,16 @@ def _config(options: dict[str, Any]) -> Config:
     return Config(**{name: value for name, value in options.items() if value is not None})
 
 
-def _finish(loop: Loop) -> Run:
+def _finish(loop: Loop, began: float) -> Run:
     folder, corpus = loop.folder, loop.trainer.corpus
     loop.display.introduce(loop.trainer, folder.path)
-    ngram = best_ngram(corpus) if corpus.val else None
+    # Counting n-grams may take half of the free memory, and a twentieth of a timed run.
+    most = min(MOST_COUNTED, free_memory()[0] / 160, 3e6 * (loop.recipe.minutes or math.inf))
+    ngram = best_ngram(corpus, max(int(most), 100_000)) if corpus.val else None
     excerpt = corpus.vocabulary.decode((corpus.val or corpus.train).joined(EXCERPT))
     notes = Notes(excerpt, NgramNote(*ngram) if ngram else None)
     folder.save_notes(notes)  # now, so that a plot of the run in progress has its baseline
+    loop.progress.lead += time.monotonic() - began
     loop.run()
 
     model = load(folder.path, loop.trainer.own.cell, loop.trainer.own.model)
@@ -152,6 +158,7 @@ def _finish(loop: Loop) -> Run:
     from minirnn.viz.curves import save_plot  # matplotlib takes a while to load, so it comes last
 
     save_plot(folder.path, folder.plot)
-    if loop.best is None:
+    best = loop.judge.best
+    if best is None:
         return Run(folder.path, model, loop.saved_step, None, None, copies)
-    return Run(folder.path, model, loop.best.step, loop.best.loss, ngram, copies)
+    return Run(folder.path, model, best.step, best.loss, ngram, copies)

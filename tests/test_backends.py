@@ -63,6 +63,8 @@ def test_the_real_cupy_without_a_gpu_behaves_as_it_is_mocked(tmp_path):
 
 def test_the_stand_in_has_only_what_the_real_cupy_has():
     cupy = pytest.importorskip("cupy")
+    from minirnn.compiler.cuda.products import TF32
+
     names = runpy.run_path(TESTS / "standin" / "cupy" / "names.py")
     for name, keywords in names["FUNCTIONS"].items():
         assert set(keywords) <= set(inspect.signature(getattr(cupy, name)).parameters), name
@@ -71,6 +73,9 @@ def test_the_stand_in_has_only_what_the_real_cupy_has():
         assert all(f"{keyword}=" in signature for keyword in keywords), signature
     assert all(hasattr(cupy.ndarray, name) for name in names["ATTRIBUTES"])
     assert all(hasattr(cupy, name) for name in names["UFUNCS"])
+    assert hasattr(cupy.cuda.Device, "compute_capability")
+    assert callable(cupy._core.get_compute_type) and callable(cupy._core.set_compute_type)
+    assert cupy._core._routines_linalg.compute_type_to_str(TF32) == "COMPUTE_TYPE_TF32"
     assert hasattr(cupy.RawKernel, "max_dynamic_shared_size_bytes")
     assert all(hasattr(cupy.cuda.runtime, f"cudaDevAttr{name}") for name in names["LIMITS"])
 

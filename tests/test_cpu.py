@@ -224,6 +224,43 @@ def test_numba_switched_off_gets_a_message():
     assert done.stderr.endswith("unset NUMBA_DISABLE_JIT\n")
 
 
+# A processor without AVX-512 gets its one integer instruction as two of AVX2's.
+WIDE_VECTORS = """
+from minirnn.compiler import host
+native, pairs = host.vector_bytes(), host.multiplies_pairs()
+host.vector_bytes, host.multiplies_pairs = lambda: 64, lambda: pairs and native >= 32
+from llvmlite import ir
+from minirnn.compiler.cpu import tile
+def lanes(build, x, y, first, count):
+    wanted = ir.VectorType(ir.IntType(32), count)(list(range(first, first + count)))
+    return build.shuffle_vector(x, y, wanted)
+def in_halves(build, x, w, whole=tile.pair_products):
+    halves = [whole(build, lanes(build, x, x, i, 8), lanes(build, w, w, i, 8)) for i in (0, 8)]
+    return lanes(build, *halves, 0, 16)
+if native == 32:
+    tile.pair_products = in_halves
+"""
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs x86")
+@pytest.mark.parametrize(
+    ("processor", "lanes", "instruction"),
+    [("x86-64", 4, "pmaddwd"), ("skylake-avx512", 16, "vpmaddwd"), ("znver4", 16, "vpdpwssd")],
+)
+def test_pairs_of_integers_take_one_instruction(processor, lanes, instruction):
+    from llvmlite import binding, ir
+
+    from minirnn.compiler.cpu.tile import pair_products
+
+    binding.initialize_native_target(), binding.initialize_native_asmprinter()
+    words, module = ir.VectorType(ir.IntType(32), lanes), ir.Module()
+    function = ir.Function(module, ir.FunctionType(words, [words] * 3), "accumulate")
+    build, (total, x, w) = ir.IRBuilder(function.append_basic_block()), function.args
+    build.ret(build.add(total, pair_products(build, x, w)))
+    machine = binding.Target.from_default_triple().create_target_machine(processor)
+    assert machine.emit_assembly(binding.parse_assembly(str(module))).count(instruction) == 1
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("processor", ["generic", "avx2", "64-byte vectors"])
 def test_other_processors(processor):
@@ -233,8 +270,8 @@ def test_other_processors(processor):
             pytest.skip("needs x86")
         environment = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
     elif processor != "generic":  # the tile of AVX-512, which LLVM splits to fit any processor
-        setup, environment = "from minirnn.compiler import host; host.vector_bytes = lambda: 64", {}
-    files = [f"{TESTS}/test_{name}.py" for name in ("layers", "solvers", "tracing")]
+        setup, environment = WIDE_VECTORS, {}
+    files = [f"{TESTS}/test_{name}.py" for name in ("layers", "precision", "solvers", "tracing")]
     files += [f"{TESTS}/test_cells.py::test_bidirectional_equals_pytorchs_packed_sequences"]
     files += [f"{TESTS}/test_cells.py::test_sums_over_the_units_at_every_ragged_width"]
     files += [f"{__file__}::test_the_packed_product_at_ragged_sizes"]

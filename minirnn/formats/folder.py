@@ -37,6 +37,7 @@ class RunFolder:
         self.notes = self.path / "notes.json"
         self.plot = self.path / "loss.png"
         self.line_prints = self.path / "lines.npy"
+        self.files = self.path / "files.json"  # not in a checkpoint, which may be given away
         self.text = self.path / "text.txt"  # only for a text that has no files to come from
         self._lock = self.path / ".lock"
 
@@ -98,6 +99,14 @@ class RunFolder:
         if training is None or training.val_loss is None:
             raise damaged(self.best, "it has no validation loss")
         return Best(training.val_loss, training.progress.step)
+
+    def save_files(self, files: list[str]) -> None:
+        write_atomically(self.files, encode(files).encode())
+
+    def read_files(self) -> list[str] | None:
+        if not self.files.exists():
+            return None
+        return decode(self.files.read_bytes(), list[str], self.files)
 
     def save_text(self, text: str) -> None:
         write_atomically(self.text, text.encode("utf-8", "surrogatepass"))

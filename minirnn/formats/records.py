@@ -129,9 +129,13 @@ class Recipe(Struct, frozen=True):
     encoding: str
     eval_every: Size
     save_every: Amount
-    # Version 1 lacks these two, and the defaults are what its runs did.
+    # Version 1 lacks these, and the defaults are what its runs did.
     inherited_seed: Seed | None = None
     keep_blank_lines: bool = True
+    precision: Literal["exact", "fast"] = "exact"
+    average: bool = False  # a running average of the weights is kept
+    minutes: Rate | None = None  # if given, `steps` is only the latest estimate
+    prime: str = ""
 
     @property
     def split_seed(self) -> int:
@@ -144,6 +148,7 @@ class Recipe(Struct, frozen=True):
 class Progress(Struct):
     step: Count = 0
     seconds: Amount = 0.0  # spent in the loop, before and after any resuming
+    lead: Amount = 0.0  # seconds spent before the loop, which count against `minutes` too
     characters: Count = 0  # that have been trained on
     recent_losses: list[Finite] = msgspec.field(default_factory=list)  # since metrics were logged
     skipped_in_a_row: Count = 0
@@ -173,7 +178,7 @@ class Training(Struct, omit_defaults=True):
     progress: Progress
     random: RandomState
     digest: str
-    files: list[str] | None  # None if the text is kept in the run's folder
+    files: list[str] | None = None  # only in version 1: the run's folder now lists them
     val_loss: Finite | None = None  # only in the best checkpoint
     more_random: list[RandomState] = []  # of any other generators that the model holds
 

@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import is_dataclass
 from functools import cache
@@ -14,9 +15,10 @@ import numpy as np
 from minirnn.backend import to_numpy, xp
 from minirnn.checks import Mat
 from minirnn.checks.cell import Cell
-from minirnn.checks.graph import note_moved
+from minirnn.checks.graph import note_moved, recording_on
 from minirnn.checks.mat import check_untied
 from minirnn.checks.watching import watched
+from minirnn.compiler.precision import at_precision
 from minirnn.compiler.symbol import TraceError, Unrepeatable
 from minirnn.ops.elementwise import cast
 
@@ -144,6 +146,13 @@ def sharing_weights(layer: Layer) -> Any:
     for each in layers:  # one by one, since deepcopy of a Layer checks for what pickle would lose
         vars(memo[id(each)]).update(deepcopy(vars(each), memo))
     return memo[id(layer)]
+
+
+@contextmanager
+def evaluating() -> Iterator[None]:
+    """Inside the block nothing is recorded, dropout is off, and products are exact."""
+    with recording_on(None), at_precision("exact"):
+        yield
 
 
 @cache

@@ -8,9 +8,8 @@ import numpy as np
 
 from minirnn.checks import Mat
 from minirnn.checks.cell import Cell
-from minirnn.checks.graph import recording_on
 from minirnn.compiler.reader import CompiledReader
-from minirnn.layers.base import Layer, Seed
+from minirnn.layers.base import Layer, Seed, evaluating
 from minirnn.layers.cells import lstm
 from minirnn.layers.dense import Embedding, Linear
 from minirnn.layers.recurrent import Recurrent
@@ -102,7 +101,7 @@ class CharRNN(Layer):
         hs, state = self.features(inputs, state)
         return self.output.cross_entropy(hs, targets, mask), state
 
-    @recording_on(None)
+    @evaluating()
     def losses(
         self, inputs: Any, targets: Any, state: list[State] | None = None
     ) -> tuple[np.ndarray, list[State]]:

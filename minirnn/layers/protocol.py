@@ -16,8 +16,8 @@ import numpy as np
 
 from minirnn.backend import to_numpy, xp
 from minirnn.checks import Mat
-from minirnn.checks.graph import recording_on
 from minirnn.errors import InputError
+from minirnn.layers.base import evaluating
 from minirnn.layers.charrnn import CharRNN
 from minirnn.layers.rows import cross_entropy
 from minirnn.ops.losses import each_loss
@@ -52,7 +52,7 @@ def call(network: Network, inputs: np.ndarray, state: Any) -> tuple[Mat, Any]:
     return logits, result[1] if leaves else None  # an empty list remembers no more than None
 
 
-@recording_on(None)
+@evaluating()
 def try_out(network: Network, vocab_size: int, seq: int) -> None:
     """Find a model's mistakes before it is trained. One that looks ahead would seem excellent."""
     name, ids = type(network).__name__, np.arange(2 * seq).reshape(seq, 2) % vocab_size
@@ -119,7 +119,7 @@ def read(
     return pieces, state
 
 
-@recording_on(None)
+@evaluating()
 def losses(
     network: Network, inputs: np.ndarray, targets: np.ndarray, state: Any
 ) -> tuple[np.ndarray, Any]:
@@ -130,14 +130,14 @@ def losses(
     return each_loss(xp.concatenate([logits.w for logits in pieces]), targets), state
 
 
-@recording_on(None)
+@evaluating()
 def state_after(network: Network, inputs: np.ndarray, state: Any) -> Any:
     return (
         network.features(inputs, state) if _is_quick(network) else read(network, inputs, state)
     )[1]
 
 
-@recording_on(None)
+@evaluating()
 def reader(network: Network) -> Any:
     """A function from one token to the logits of the next. Its `restart` sets its state."""
     return (_is_quick(network) and network.compiled_reader()) or _PlainReader(network)
@@ -150,7 +150,7 @@ class _PlainReader:
     def restart(self, state: Any = None) -> None:
         self.state = map_state(lambda x: x, state)  # a model may change its lists and dicts
 
-    @recording_on(None)
+    @evaluating()
     def __call__(self, token: int) -> np.ndarray:
         (logits,), self.state = read(self.network, np.array([[token]]), self.state)
         return to_numpy(logits.w[0, 0])

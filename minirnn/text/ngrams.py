@@ -10,7 +10,7 @@ from minirnn.text.corpus import Corpus
 from minirnn.text.passages import scramble
 
 HIGHEST_ORDER = 8
-MOST_COUNTED, MOST_SCORED = 2_000_000, 1_000_000  # characters, so that this takes seconds at most
+MOST_COUNTED, MOST_SCORED = 10_000_000, 1_000_000  # a character takes 1 µs and 80 bytes to count
 TOKEN_BITS = 21  # a key is a hash of the context, with the token in its low bits
 
 
@@ -20,22 +20,22 @@ class Baseline(NamedTuple):
     partial: bool  # the text is so long that only a part of it was used
 
 
-def best_ngram(corpus: Corpus) -> Baseline:
+def best_ngram(corpus: Corpus, most: int = MOST_COUNTED) -> Baseline:
     """The order with the lowest validation loss. The search stops when the loss stops falling."""
-    partial = corpus.train.predictions > MOST_COUNTED or corpus.val.predictions > MOST_SCORED
+    partial = corpus.train.predictions > most or corpus.val.predictions > MOST_SCORED
     best = Baseline(0, np.inf, partial)
-    for order, loss in enumerate(ngram_losses(corpus), 1):
+    for order, loss in enumerate(ngram_losses(corpus, most), 1):
         if loss >= best.loss:
             break
         best = Baseline(order, loss, partial)
     return best
 
 
-def ngram_losses(corpus: Corpus) -> Iterator[float]:
+def ngram_losses(corpus: Corpus, most: int = MOST_COUNTED) -> Iterator[float]:
     """The validation loss of interpolated Kneser-Ney models of order 1, 2, ..."""
     if not corpus.val:
         raise InputError("no text is held out, so there is none to score n-grams on")
-    train = corpus.train.joined(MOST_COUNTED)
+    train = corpus.train.joined(most)
     ids = np.concatenate([train, corpus.val.joined(MOST_SCORED)[1:]]).astype(np.uint64)
     context = np.zeros_like(ids)  # a hash of the n − 1 characters before each
     # What the order below gives each held-out character. Below order 1 is uniform guessing.

@@ -26,6 +26,8 @@ class Config:
 
     steps: int | None = None
     """Training steps in all. With --resume, a new total."""
+    minutes: float | None = None
+    """End after this long, with a model that suits the time. With --resume, a new total."""
     cell: CellName | None = None
     """The recurrent cell; lstm if not given."""
     hidden: int | None = None
@@ -46,6 +48,8 @@ class Config:
     """Each step shrinks the weights by lr times this."""
     dropout: float | None = None
     """Share of each layer's outputs that is dropped."""
+    precision: Literal["exact", "fast"] | None = None
+    """fast, the command's default, multiplies to four digits and ends at the same loss."""
     seed: int = 0
     """Decides the first weights, the dropout, and the split and order of lines."""
     val: float | None = None
@@ -56,12 +60,16 @@ class Config:
     """The files' encoding."""
     eval_every: int | None = None
     """Steps between evaluations."""
+    prime: str = ""
+    """Text that the samples shown on the way go on from."""
     save_every: float = 60.0
     """The most seconds between checkpoints."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            vars(self)[name] = check_option(name, value)
+            vars(self)[name] = _checked(name, value)
+        if self.steps and self.minutes:
+            raise InputError("give `steps` or `minutes`, not both")
 
 
 Limit = tuple[Callable[[Any], bool], str]  # what a value must satisfy, and how to say so
@@ -76,6 +84,9 @@ SHARE: Limit = (lambda x: 0 <= x < 1, "at least 0 and below 1")
 AMOUNT: Limit = (lambda x: 0 <= x < math.inf, "finite and at least 0")
 LIMITS: dict[str, Limit] = {
     "steps": SIZE,
+    "minutes": (lambda x: 0 < x <= 1e6, "above 0 and at most a million"),
+    "precision": _one_of(Literal["exact", "fast"]),
+    "prime": (lambda x: isinstance(x, str), "a string"),
     "cell": _one_of(CellName),
     "hidden": SIZE,
     "layers": (lambda x: type(x) is int and 1 <= x <= 100, "at least 1 and at most 100"),
@@ -93,7 +104,7 @@ LIMITS: dict[str, Limit] = {
 }
 
 
-def check_option(name: str, value: Any) -> Any:
+def _checked(name: str, value: Any) -> Any:
     """The value as a plain Python one, if it is within the option's limits."""
     if hasattr(value, "item"):  # a NumPy number, which JSON would refuse
         value = value.item()

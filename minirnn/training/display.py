@@ -14,7 +14,7 @@ from minirnn.layers.charrnn import sizes_of
 from minirnn.text.model import TextModel
 from minirnn.text.terminal import counted, printable
 from minirnn.training.config import Config
-from minirnn.training.recipe import wanted_batch
+from minirnn.training.recipe import batch_shape, default_reading, wanted_batch
 from minirnn.training.trainer import Trainer
 
 
@@ -36,8 +36,9 @@ class Display:
         if corpus.not_held_out:
             amount = counted(corpus.not_held_out, "line" if corpus.lines else "character")
             self.say(f"Not holding out {amount} that the model has already trained on.")
-        batch, seq = wanted_batch(config)
-        if recipe.batch < batch or (recipe.seq < seq and not corpus.lines and recipe.hidden):
+        batch, seq = wanted_batch(config, default_reading(corpus.train.predictions))
+        fits = batch_shape(batch, seq, corpus)
+        if fits[0] < batch or (fits[1] < seq and not corpus.lines and recipe.hidden):
             shapes = f"from {batch} x {seq} to {recipe.batch} x {recipe.seq}"
             self.say(f"The text is short, so the batch shrinks {shapes}.")
 
@@ -55,13 +56,15 @@ class Display:
         if recipe.hidden and (sizes := sizes_of(network)):
             model = f"{sizes.cell.name} {' + '.join(map(str, recipe.hidden))}"
             model += f", embedding {recipe.embed}, dropout {recipe.dropout:g}"
+        length = f"{counted(recipe.steps, 'step')} of {recipe.batch} x {recipe.seq}"
+        if recipe.minutes:
+            length = f"{recipe.minutes:g} min, about {length}"
         self.say(
             f"Text    {total}, {held_out:,} held out; "
             f"{counted(len(corpus.vocabulary), 'symbol')}\n"
             f"Model   {model}; {params:,} parameters\n"
             f"Solver  {recipe.solver}, lr {recipe.solver_options.lr:.3g}, weight decay "
-            f"{recipe.solver_options.weight_decay:.3g}; {counted(recipe.steps, 'step')} of "
-            f"{recipe.batch} x {recipe.seq}\n"
+            f"{recipe.solver_options.weight_decay:.3g}; {length}; {recipe.precision} precision\n"
             f"Run     {path}"
         )
 
@@ -71,7 +74,8 @@ class Display:
             parts.append(f"train {record['train_loss']:.4f}")
         if "val_loss" in record:
             parts.append(f"val {record['val_loss']:.4f}")
-        parts.append(f"{speed:,.0f} chars/s")
+        if speed:
+            parts.append(f"{speed:,.0f} chars/s")
         self.say("  ".join(parts), "bold")
 
     @contextmanager
@@ -91,6 +95,6 @@ class Display:
         with self._progress:
             yield
 
-    def advance(self, step: int, loss: float, speed: float) -> None:
-        text = f"loss {loss:.3f}  {speed:,.0f} chars/s"
-        self._progress.update(self._task, completed=step, description=text)
+    def advance(self, record: Metrics, steps: int, speed: float) -> None:
+        text = f"loss {record['train_loss']:.3f}  {speed:,.0f} chars/s"
+        self._progress.update(self._task, completed=record["step"], total=steps, description=text)

@@ -1,6 +1,5 @@
 """Step a trainer to the end of its run: log, evaluate, save, and stop safely when asked."""
 
-import math
 import signal
 import sys
 import threading
@@ -14,10 +13,12 @@ import numpy as np
 from minirnn.errors import InputError, Interrupted
 from minirnn.formats.checkpoint import save_checkpoint
 from minirnn.formats.folder import Best, RunFolder
-from minirnn.formats.records import Metrics
+from minirnn.formats.records import Metrics, Recipe
 from minirnn.solvers import Stats
-from minirnn.text.scoring import validation_loss
+from minirnn.training.clock import Clock
 from minirnn.training.display import Display
+from minirnn.training.judge import Judge
+from minirnn.training.recipe import VALIDATION_COST
 from minirnn.training.trainer import Trainer
 
 LOG_EVERY = 10  # steps
@@ -32,29 +33,50 @@ class Loop:
     def __init__(
         self, trainer: Trainer, folder: RunFolder, display: Display, best: Best | None = None
     ) -> None:
-        self.trainer, self.folder, self.display, self.best = trainer, folder, display, best
-        self.progress, self.recipe = trainer.progress, trainer.recipe
+        self.trainer, self.folder, self.display = trainer, folder, display
+        self.progress, self.judge, self.clock = (
+            trainer.progress,
+            Judge(trainer, folder, best),
+            Clock(),
+        )
         self.saved_step, self.saved_at = self.progress.step, time.monotonic()
 
+    @property
+    def recipe(self) -> Recipe:
+        return self.trainer.recipe
+
     def run(self) -> None:
-        progress, recipe = self.progress, self.recipe
+        progress = self.progress
         began = time.monotonic() - progress.seconds
-        with _caught_signals() as caught, self.display.bar(progress.step, recipe.steps):
+        with _caught_signals() as caught, self.display.bar(progress.step, self.recipe.steps):
             try:
+                if progress.step == 0:
+                    self._log(None, evaluate=False)
+                    self._sample()
                 stopping = False
-                while progress.step < recipe.steps and not stopping:
+                while progress.step < self.recipe.steps and not stopping:
+                    before = time.monotonic()
                     self.trainer.step()
                     progress.seconds = time.monotonic() - began
+                    if self.recipe.minutes:
+                        self._keep_time(self.recipe.minutes, time.monotonic() - before)
                     stopping = bool(caught)
                     self._after_step(stopping)
             except FloatingPointError as error:
                 raise Diverged(
                     f"training diverged at step {progress.step}: {error}. {self.folder.path} keeps "
                     f"step {self.saved_step}; train again with `lr` below "
-                    f"{recipe.solver_options.lr:g}"
+                    f"{self.recipe.solver_options.lr:g}"
                 ) from error
         if caught:
             raise Interrupted(self.folder.path, self.saved_step, caught[0])
+
+    def _keep_time(self, minutes: float, step_took: float) -> None:
+        progress = self.progress
+        seconds_left = 60 * minutes - progress.lead - progress.seconds
+        held_out = self.trainer.corpus.val.predictions * progress.step / progress.characters
+        left = self.clock.steps_left(step_took, seconds_left, VALIDATION_COST * held_out)
+        self.trainer.end_at(progress.step + left)
 
     def _after_step(self, stopping: bool) -> None:
         step, recipe = self.progress.step, self.recipe
@@ -75,43 +97,37 @@ class Loop:
             raise FloatingPointError(f"{in_a_row} steps in a row were not finite")
         trusted = last or not in_a_row  # the weights are suspect until a step succeeds
         record = self._log(stats, evaluate and trusted) if log else None
-        sample_every = LOG_EVERY * max(5, recipe.steps // 80)  # about eight times in a run
-        if trusted and (last or step % sample_every == 0):
-            with np.errstate(all="ignore"):
-                self._sample()
-        if save and trusted:
+        if not trusted:
+            return
+        if last or _is_sampled(step):
+            self._sample()
+        if save:
             self.save()
-        if record and evaluate and trusted and self.trainer.own.on_evaluation:
+        if stopping and not evaluate and self.trainer.corpus.val:
+            self.judge.evaluate()  # so that the best model has all that was learnt until now
+        if record and evaluate and self.trainer.own.on_evaluation:
             self.trainer.own.on_evaluation(record, self.trainer.model)  # if it raises, all is saved
 
-    def _log(self, stats: Stats, evaluate: bool) -> Metrics:
+    def _log(self, stats: Stats | None, evaluate: bool) -> Metrics:
         progress, losses = self.progress, self.progress.recent_losses
         record: Metrics = {"step": progress.step, "seconds": round(progress.seconds, 3)}
         if losses:
             record["train_loss"] = fmean(losses)
-            self.display.advance(progress.step, record["train_loss"], progress.speed)
+            self.display.advance(record, self.recipe.steps, progress.speed)
             losses.clear()
-        if not stats.skipped:
+        if stats and not stats.skipped:
             record["lr"] = stats.lr
             record["grad_norm"] = stats.grad_norm
             record["ratio_clipped"] = stats.ratio_clipped
-        if evaluate:
-            if self.trainer.corpus.val:
-                record["val_loss"] = self._evaluate()
+        early = progress.step < self.recipe.eval_every and _is_sampled(progress.step)
+        if self.trainer.corpus.val and evaluate:
+            record["val_loss"] = self.judge.evaluate()
+        elif self.trainer.corpus.val and early and not progress.skipped_in_a_row:
+            record["val_loss"], _ = self.judge.glance()
+        if evaluate or "val_loss" in record:
             self.display.evaluation(record, self.recipe.steps, progress.speed)
         self.folder.log_metrics(record)
         return record
-
-    def _evaluate(self) -> float:
-        """The validation loss. If it is the lowest so far, the best checkpoint is saved."""
-        with np.errstate(all="ignore"):
-            loss = validation_loss(self.trainer.network, self.trainer.corpus.val)
-        if not math.isfinite(loss):
-            raise FloatingPointError("the validation loss is not finite")
-        if self.best is None or loss < self.best.loss:
-            self.best = Best(loss, self.progress.step)
-            save_checkpoint(self.folder.best, self.trainer.checkpoint(val_loss=loss))
-        return loss
 
     def _sample(self) -> None:
         model, step = self.trainer.model, self.progress.step
@@ -120,13 +136,19 @@ class Loop:
         else:
             count = 1
             length = 400 if step == self.recipe.steps else 150
-        sample = "\n".join(model.samples(count, "", length, temperature=0.8, seed=step))
-        self.display.quote(sample)
-        self.folder.log_sample({"step": step, "text": sample})
+        with np.errstate(all="ignore"):
+            samples = model.samples(count, self.recipe.prime, length, temperature=0.8, seed=step)
+        self.display.quote("\n".join(samples))
+        self.folder.log_sample({"step": step, "text": "\n".join(samples)})
 
     def save(self) -> None:
         save_checkpoint(self.folder.last, self.trainer.checkpoint())
         self.saved_step, self.saved_at = self.progress.step, time.monotonic()
+
+
+def _is_sampled(step: int) -> bool:
+    """At 0, 10, 20, 40, 80, ...: each doubling of the steps teaches about as much as the last."""
+    return step % LOG_EVERY == 0 and (step // LOG_EVERY).bit_count() <= 1
 
 
 @contextmanager

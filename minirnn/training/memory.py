@@ -20,16 +20,21 @@ def check_memory(recipe: Recipe, vocab_size: int, sizes: Sizes) -> None:
     for_params = 4 * params * (22 if recipe.solver == "shampoo" else 12)
     per_unit = 2 * cell.gates + len(cell.states) + 3
     for_batch = 4 * recipe.batch * recipe.seq * (per_unit * sum(sizes.hidden) + vocab_size)
-    on_machine = psutil.virtual_memory().available
-    free = min([on_machine, *_room_in_groups()])
+    free, in_container = free_memory()
     if for_params + for_batch > free:
-        where = "" if free == on_machine else " within the container's limit"
+        where = " within the container's limit" if in_container else ""
         raise InputError(
             f"not enough memory: {params:,} parameters need {for_params / 1e9:,.2f} GB, and a "
             f"batch of {recipe.batch} x {recipe.seq} with {vocab_size:,} distinct characters needs "
             f"{for_batch / 1e9:,.2f} GB, but {free / 1e9:.2f} GB is free{where}: "
             "lower `hidden`, `layers`, `batch` or `seq`"
         )
+
+
+def free_memory() -> tuple[int, bool]:
+    """The bytes that are free, and whether it is a container that limits them."""
+    on_machine = psutil.virtual_memory().available
+    return min([(on_machine, False), *((room, True) for room in _room_in_groups())])
 
 
 def _room_in_groups() -> Iterator[int]:

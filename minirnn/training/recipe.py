@@ -1,11 +1,12 @@
 """Fill in what a Config leaves open, to suit the text."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from minirnn.checks import Mat
 from minirnn.checks.cell import Cell
+from minirnn.compiler.precision import get_precision
 from minirnn.errors import InputError
 from minirnn.formats.records import Recipe, SolverOptions
 from minirnn.layers.charrnn import Sizes
@@ -34,11 +35,21 @@ RATE_FACTOR = {
 }
 OWN_MODEL_FACTOR = FINE_TUNING_FACTOR = 0.25
 
+# The rates above are for this run, of a million characters. The rules below scale it.
+USUAL_READING, USUAL_STEPS, USUAL_WIDTH = 5_000_000, 2000, 128
+READ_PER_WEIGHT = 22  # characters, for each weight of the recurrent layers
+VALIDATION_COST = 0.45  # of validating on a character, beside training on one
+
+Speed = Callable[[Sizes], float]  # measures the characters a second of such a model
+
+
+def schedule_of(recipe: Recipe) -> WarmupDecay:
+    return WarmupDecay(recipe.steps, recipe.warmup, recipe.decay)
+
 
 def make_solver(recipe: Recipe, params: Mapping[str, Mat], own: Any) -> Solver:
-    schedule = WarmupDecay(recipe.steps, recipe.warmup, recipe.decay)
     solver_class = own or SOLVERS[recipe.solver][0]
-    return solver_class(params, schedule=schedule, **recipe.solver_options.keywords())
+    return solver_class(params, schedule=schedule_of(recipe), **recipe.solver_options.keywords())
 
 
 def solver_name(own: Any) -> str:
@@ -52,28 +63,49 @@ def _example_of(own: Any) -> Solver:
     return solver
 
 
-def choose_sizes(config: Config, corpus: Corpus, cell: Cell) -> Sizes:
-    width = config.hidden or default_width(corpus.train.predictions)
-    return Sizes(cell, [width] * (config.layers or 2), config.embed or 64)
+def choose_sizes(config: Config, corpus: Corpus, cell: Cell, speed: Speed) -> Sizes:
+    """The width whose weights best match the reading. Only a timed run calls `speed`."""
+
+    def sizes(width: int, layers: int = config.layers or 2) -> Sizes:
+        return Sizes(cell, [width] * layers, config.embed or 64)
+
+    if config.hidden:
+        return sizes(config.hidden)
+    size, V = corpus.train.predictions, len(corpus.vocabulary)
+    if config.minutes:
+        # A model with twice the weights reads half as much in the time.
+        work = 60 * config.minutes * speed(sizes(USUAL_WIDTH)) * sizes(USUAL_WIDTH).count_params(V)
+
+    def mismatch(width: int) -> float:
+        reading = max(default_reading(size), USUAL_READING)
+        if config.minutes:  # reading a text over and over does not make up for its being short
+            reading = min(work / sizes(width).count_params(V), max(20 * size, USUAL_READING))
+        return abs(math.log(READ_PER_WEIGHT * sizes(width, 2).count_params(0) / reading))
+
+    return sizes(min(range(32, 2049, 16), key=mismatch))
 
 
 def choose_recipe(
-    config: Config, corpus: Corpus, sizes: Sizes | None, own: Own, fine_tuning: bool
+    config: Config,
+    corpus: Corpus,
+    sizes: Sizes | None,
+    own: Own,
+    fine_tuning: bool,
+    speed: float = 0,
 ) -> Recipe:
-    """`sizes` are those of a CharRNN, or None for a model of the user's own."""
+    """`sizes` are None for a model of the user's own. A timed run has a measured `speed`."""
     size = corpus.train.predictions
-    batch, seq = batch_shape(*wanted_batch(config), corpus)
-    mean_length = size / len(corpus.train)  # of a line, or of the one stream
-    per_step = batch * min(seq, mean_length)
-    steps = config.steps or default_steps(size)
+    reading = 60 * config.minutes * speed if config.minutes and speed else default_reading(size)
+    batch, seq = batch_shape(*wanted_batch(config, reading), corpus)
+    per_step = batch * min(seq, size / len(corpus.train))  # a line may be shorter than seq
+    steps = config.steps or default_steps(config, reading, size, per_step)
     dropout = config.dropout or 0.0
     if sizes and config.dropout is None:
         dropout = default_dropout(
             size, steps * per_step, sizes.count_params(len(corpus.vocabulary))
         )
 
-    # A prediction costs a third as much to validate as to train on, so this is 4% of the time.
-    eval_every = max(math.ceil(8 * corpus.val.predictions / per_step), steps // 20, 10)
+    eval_every = max(25 * VALIDATION_COST * corpus.val.predictions / per_step, steps / 20, 10)
     return Recipe(
         hidden=sizes.hidden if sizes else None,
         embed=sizes.embed if sizes else None,
@@ -82,7 +114,7 @@ def choose_recipe(
         seq=seq,
         steps=steps,
         solver=solver_name(own.solver) if own.solver else config.solver,
-        solver_options=_solver_options(config, sizes, own, fine_tuning),
+        solver_options=_solver_options(config, sizes, own, steps, fine_tuning),
         warmup=min(20, steps // 5),
         decay=0.6,
         seed=config.seed,
@@ -91,11 +123,15 @@ def choose_recipe(
         eval_every=config.eval_every or 10 * math.ceil(eval_every / 10),
         save_every=float(config.save_every),
         keep_blank_lines=False,
+        precision=config.precision or get_precision(),
+        average=bool(corpus.val),
+        minutes=config.minutes and float(config.minutes),
+        prime=config.prime,
     )
 
 
 def _solver_options(
-    config: Config, sizes: Sizes | None, own: Own, fine_tuning: bool
+    config: Config, sizes: Sizes | None, own: Own, steps: int, fine_tuning: bool
 ) -> SolverOptions:
     if own.solver:
         example = _example_of(own.solver)
@@ -104,6 +140,8 @@ def _solver_options(
         options = SolverOptions(**SOLVERS[config.solver][1])
         factor = RATE_FACTOR.get(sizes.cell.name, 0.5) if sizes else OWN_MODEL_FACTOR
         options.lr *= factor * (FINE_TUNING_FACTOR if fine_tuning else 1)
+        options.lr *= min(USUAL_STEPS / steps, 1) ** 0.5
+        options.lr *= min(USUAL_WIDTH / max(sizes.hidden), 1) ** 0.5 if sizes else 1
         if sizes is None:
             options.alpha = None  # it is for weights of two axes, whose first meets the inputs
     if config.lr is not None:
@@ -118,15 +156,13 @@ def _solver_options(
     return options
 
 
-def default_steps(size: int) -> int:
-    """2,000 for a million characters. A shorter text is read more often, but in less time."""
-    return min(max(int(round(2 * math.sqrt(size), -2)), 200), 5000)
+def default_reading(size: int) -> float:
+    """A short text is read more often than a long one, but in less time."""
+    return min(max(5000 * math.sqrt(size), 3.2 * size, 500_000), 25e6)
 
 
-def default_width(size: int) -> int:
-    if size < 2_000_000:
-        return 128
-    return 192 if size < 5_000_000 else 256
+def default_steps(config: Config, reading: float, size: int, per_step: float) -> int:
+    return max(round(reading / per_step), 1)
 
 
 def default_dropout(size: int, characters_read: float, params: int) -> float:
@@ -135,7 +171,7 @@ def default_dropout(size: int, characters_read: float, params: int) -> float:
     return round(min(max(0.06 * math.log2(risk / 1.5), 0.0), 0.5), 2)
 
 
-def wanted_batch(config: Config) -> tuple[int, int]:
+def wanted_batch(config: Config, reading: float) -> tuple[int, int]:
     return config.batch or (128 if config.lines else 50), config.seq or 50
 
 

@@ -32,13 +32,18 @@ def name_of(first: File | str | os.PathLike[str]) -> str:
     return Path(os.path.abspath(first)).stem  # noqa: PTH100 (resolve would follow a link)
 
 
-def recorded_files(source: Settled) -> list[str] | None:
-    """What a checkpoint records. A string is kept in the run's folder instead."""
-    return None if isinstance(source, str) else [str(path.absolute()) for path in source]
+def record_source(source: Settled, folder: RunFolder) -> None:
+    """Keep the names of the files in the run's folder, or else the text itself."""
+    if isinstance(source, str):
+        folder.save_text(source)
+    folder.save_files([] if isinstance(source, str) else [str(x.absolute()) for x in source])
 
 
 def recorded_source(files: list[str] | None, folder: RunFolder) -> Source:
-    """The reverse of `recorded_files`."""
+    """The reverse of `record_source`. A checkpoint of version 1 names its own `files`."""
+    files = files or folder.read_files()
+    if files is None and not folder.text.exists():
+        raise InputError(f"{folder.files}: no such file")
     if not files:
         return folder.read_text()
     for file in files:

@@ -1,17 +1,18 @@
 """Make the trainer for a new run, or for one that goes on from its last checkpoint."""
 
 import dataclasses
-from functools import partial
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
+from minirnn.compiler.precision import at_precision, get_precision
 from minirnn.errors import InputError
 from minirnn.formats.checkpoint import Checkpoint, check_storable, load_checkpoint
 from minirnn.formats.folder import RunFolder
-from minirnn.formats.records import Recipe, damaged
+from minirnn.formats.records import Recipe, Training, damaged
 from minirnn.formats.stored_network import Maker, make
 from minirnn.layers import protocol
 from minirnn.layers.cells import CELLS
@@ -20,12 +21,21 @@ from minirnn.layers.protocol import Network
 from minirnn.ops.noise import drawing_from
 from minirnn.text.corpus import Corpus
 from minirnn.text.model import TextModel
-from minirnn.text.reading import Source
+from minirnn.text.reading import Source, normalise
 from minirnn.training import transfer
+from minirnn.training.clock import measure_speed
 from minirnn.training.config import Config, Own
 from minirnn.training.memory import check_memory
-from minirnn.training.recipe import SOLVERS, batch_shape, choose_recipe, choose_sizes, solver_name
-from minirnn.training.source import Settled, recorded_files, recorded_source, settle
+from minirnn.training.recipe import (
+    SOLVERS,
+    USUAL_READING,
+    batch_shape,
+    choose_recipe,
+    choose_sizes,
+    solver_name,
+    wanted_batch,
+)
+from minirnn.training.source import Settled, recorded_source, settle
 from minirnn.training.trainer import Trainer
 
 
@@ -44,34 +54,53 @@ def new_trainer(
         known=old.vocabulary.chars if old else (),
         trained_before=transfer.trained_by(base, source, config.encoding) if base else None,
     )
-    choose = partial(choose_recipe, own=own, fine_tuning=old is not None)
     vocab_size = len(corpus.vocabulary)
+
+    def speed(network: Network) -> float:
+        with at_precision(config.precision or get_precision()):
+            shape = batch_shape(*wanted_batch(config, USUAL_READING), corpus)
+            return measure_speed(network, vocab_size, *shape)
+
+    def speed_of(sizes: Sizes) -> float:
+        return speed(_char_rnn(vocab_size, sizes, 0.0, 0, None))
+
     if own.model:
         network = _own_network(own.model, old, corpus, rng)
-        recipe = choose(_suited_to(network, config), corpus, None)
+        config = _suited_to(network, config)
+        recipe = choose_recipe(config, corpus, None, own, old is not None)
         network.trained_context = recipe.seq
         protocol.try_out(network, vocab_size, recipe.seq)
+        if config.minutes:
+            config = dataclasses.replace(config, seq=recipe.seq)
+            recipe = choose_recipe(config, corpus, None, own, old is not None, speed(network))
     else:
         sizes = old and sizes_of(old.network)
         if sizes:
             transfer.check_same_shape(sizes, config)
-        sizes = sizes or choose_sizes(config, corpus, own.cell or CELLS[config.cell or "lstm"])
-        recipe = choose(config, corpus, sizes)
+        cell = own.cell or CELLS[config.cell or "lstm"]
+        sizes = sizes or choose_sizes(config, corpus, cell, speed_of)
+        recipe = choose_recipe(config, corpus, sizes, own, old is not None)
+        if config.minutes:
+            check_memory(recipe, vocab_size, sizes)  # before such a model is timed
+            recipe = choose_recipe(config, corpus, sizes, own, old is not None, speed_of(sizes))
         check_memory(recipe, vocab_size, sizes)
         rng = np.random.default_rng(recipe.seed)  # whatever opening `base` has drawn
-        network = _char_rnn(vocab_size, sizes, recipe, rng, old and old.network)
+        network = _char_rnn(vocab_size, sizes, recipe.dropout, rng, old and old.network)
     check_storable(network)  # before a folder is made
 
     model = TextModel(network, corpus.vocabulary, config.lines)
+    if unknown := set(normalise(config.prime)) - set(corpus.vocabulary.chars):
+        raise InputError(f"`prime` has {min(unknown)!r}, which is not in the text")
+    model.stream(config.prime)  # refuses any other prime that it could not go on from
     if config.lines:
         model.line_prints = transfer.all_line_prints(corpus, old)
     recipe = replace(recipe, inherited_seed=inherited_seed)
-    return Trainer(model, corpus, recipe, recorded_files(source), rng, own)
+    return Trainer(model, corpus, recipe, rng, own)
 
 
-def _char_rnn(vocab_size: int, sizes: Sizes, recipe: Recipe, rng: Any, old: Network) -> CharRNN:
+def _char_rnn(vocab_size: int, sizes: Sizes, dropout: float, rng: Any, old: Network) -> CharRNN:
     cell, hidden, embed = sizes
-    network = CharRNN(vocab_size, hidden, embed=embed, cell=cell, dropout=recipe.dropout, seed=rng)
+    network = CharRNN(vocab_size, hidden, embed=embed, cell=cell, dropout=dropout, seed=rng)
     if old:
         network.take_weights(old)
     return network
@@ -99,15 +128,18 @@ def _suited_to(network: Network, config: Config) -> Config:
 
 
 def resumed_trainer(
-    folder: RunFolder, source: Source | None, steps: int | None, own: Own
+    folder: RunFolder, source: Source | None, total: Config, own: Own
 ) -> tuple[Trainer, Settled]:
-    """The trainer as it was last saved, and its text. `source` says where that is, if it moved."""
+    """The trainer as it was last saved, and its text.
+
+    `source` says where that is, if it moved. `total` may have a new number of steps or of minutes.
+    """
     with drawing_from(rng := np.random.default_rng()):  # its state is restored below
         checkpoint = load_checkpoint(folder.last, own.cell, own.model)
     model, saved = checkpoint.model, checkpoint.training
     if saved is None:
         raise InputError(f"{folder.last} holds only a model: fine-tune it with `init_from`")
-    recipe = replace(saved.recipe, steps=steps or saved.recipe.steps)
+    recipe = _extended(saved, total)
     sizes = None if own.model else sizes_of(model.network)
     _check_recipe(recipe, sizes, own, folder.last)
     if recipe.steps < saved.progress.step:
@@ -132,11 +164,24 @@ def resumed_trainer(
         raise damaged(folder.last, "its batch does not fit its text")
     if sizes:
         check_memory(recipe, len(model.vocabulary), sizes)
-        model.network = _char_rnn(len(model.vocabulary), sizes, recipe, rng, model.network)
+        model.network = _char_rnn(len(model.vocabulary), sizes, recipe.dropout, rng, model.network)
 
-    trainer = Trainer(model, corpus, recipe, recorded_files(settled), rng, own)
+    trainer = Trainer(model, corpus, recipe, rng, own)
     trainer.restore(saved, checkpoint.arrays, folder.last)
     return trainer, settled
+
+
+def _extended(saved: Training, total: Config) -> Recipe:
+    recipe, progress = saved.recipe, saved.progress
+    if total.steps:
+        return replace(recipe, steps=total.steps, minutes=None)
+    if not total.minutes:
+        return recipe
+    spent = (progress.lead + progress.seconds) / 60
+    if total.minutes <= spent:
+        raise InputError(f"`minutes` is the total, and the run has had {spent:.2f} already")
+    steps = math.ceil(progress.step * total.minutes / spent) if spent else 0
+    return replace(recipe, steps=max(steps, progress.step + 1), minutes=float(total.minutes))
 
 
 def _check_recipe(recipe: Recipe, sizes: Sizes | None, own: Own, path: Path) -> None:

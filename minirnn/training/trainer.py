@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from minirnn.backend import Array
 from minirnn.checks import Graph
+from minirnn.compiler.precision import at_precision
 from minirnn.errors import InputError
 from minirnn.formats.checkpoint import Arrays, Checkpoint, group, grouped
 from minirnn.formats.records import Progress, Recipe, Training, damaged
@@ -17,30 +19,23 @@ from minirnn.solvers import Stats
 from minirnn.text.batches import LineBatches, StreamBatches
 from minirnn.text.corpus import Corpus
 from minirnn.text.model import TextModel
+from minirnn.training.average import Average
 from minirnn.training.carrying import AllTogether, LaneByLane
 from minirnn.training.config import Own
-from minirnn.training.recipe import make_solver
+from minirnn.training.recipe import make_solver, schedule_of
 
 
 class Trainer:
-    """`files` are where the text came from, for the checkpoints to record.
-
-    `rng` is what the network was made from, and what its dropout draws from.
-    """
+    """`rng` is what the network was made from, and what its dropout draws from."""
 
     def __init__(
-        self,
-        model: TextModel,
-        corpus: Corpus,
-        recipe: Recipe,
-        files: list[str] | None,
-        rng: np.random.Generator,
-        own: Own,
+        self, model: TextModel, corpus: Corpus, recipe: Recipe, rng: np.random.Generator, own: Own
     ) -> None:
-        self.model, self.corpus, self.recipe, self.files = model, corpus, recipe, files
+        self.model, self.corpus, self.recipe = model, corpus, recipe
         self.network, self.rng, self.own = model.network, rng, own
         self.solver = make_solver(recipe, self.network.params(), own.solver)
         self.solver.logs_skips = False  # the loop says so, with the step
+        self.average = Average(self.network.params() if recipe.average else {})
         self.batches = (
             LineBatches(corpus.train, recipe.batch, recipe.seq, recipe.seed or 0)
             if corpus.lines
@@ -55,16 +50,21 @@ class Trainer:
     def step(self) -> None:
         """Train on the next batch, without waiting for a GPU. `settle` finds out how it went."""
         inputs, targets, mask, fresh = next(self.batches)
-        with np.errstate(all="ignore"), drawing_from(self.rng):
+        with np.errstate(all="ignore"), drawing_from(self.rng), at_precision(self.recipe.precision):
             state = self.carried.take(fresh)
             with Graph() as graph:
                 loss, state = protocol.loss(self.network, inputs, targets, state, mask)
             graph.backward(loss)
             stats = self.solver.step(loss)
+            self.average.update(self.progress.step + 1)
         self.carried.keep(state, stats.finite)
         self.progress.step += 1
         self.progress.characters += targets.size if mask is None else int(mask.sum())
         self._unsettled.append((self.progress.step, loss.w, stats))
+
+    def end_at(self, steps: int) -> None:
+        self.recipe = replace(self.recipe, steps=steps)
+        self.solver.schedule = schedule_of(self.recipe)
 
     def settle(self) -> tuple[Stats, list[int]]:
         """Catch up on the steps since the last call.
@@ -83,7 +83,11 @@ class Trainer:
         return stats, skipped
 
     def _arrays(self) -> Arrays:
-        return grouped("solver", self.solver.state_dict()) | grouped("data", self.batches.position)
+        return (
+            grouped("solver", self.solver.state_dict())
+            | grouped("average", self.average.state_dict())
+            | grouped("data", self.batches.position)
+        )
 
     def _generators(self) -> list[Any]:
         held = parts_of(self.network, np.random.Generator)
@@ -95,7 +99,7 @@ class Trainer:
         if any(state["bit_generator"] != "PCG64" for state in more):
             raise InputError("the model's random generators must come from np.random.default_rng")
         training = Training(
-            self.recipe, self.progress, random, corpus.digest, self.files, val_loss, more
+            self.recipe, self.progress, random, corpus.digest, val_loss=val_loss, more_random=more
         )
         return Checkpoint(self.model, training, arrays, corpus.trained_before, corpus.trained_after)
 
@@ -110,6 +114,7 @@ class Trainer:
         ):
             generator.state = state
         self.solver.load_state_dict(group(arrays, "solver"))
+        self.average.load_state_dict(group(arrays, "average"))
         self.batches.position = group(arrays, "data")
 
     def _check_fit(self, training: Training, arrays: Arrays, path: Path) -> None:

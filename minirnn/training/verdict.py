@@ -6,7 +6,7 @@ from pathlib import Path
 
 from minirnn.text.copying import Copying
 from minirnn.text.model import TextModel
-from minirnn.text.ngrams import MOST_COUNTED, Baseline
+from minirnn.text.ngrams import Baseline
 from minirnn.text.terminal import counted
 
 
@@ -37,7 +37,7 @@ class Run:
             return f"Is this loss good? With no text held out, there is no telling. {uniform}."
         ngram = f"n = {self.ngram.order}"
         if self.ngram.partial:
-            ngram += f", counted on {MOST_COUNTED:,} characters at most"
+            ngram += ", on a part of the text"
         is_best = self.val_loss < min(self.ngram.loss, guessing)
         answer = "beats both" if is_best else "is not the best"
         return (

@@ -53,10 +53,14 @@ def _pack(panels: Any, w: Any, room: Any, first: int, last: int) -> None:
 
 
 def pack_panels(w: np.ndarray, uses: int, *left: np.ndarray) -> np.ndarray:
-    """A copy of w (K, N), laid out to be the right side of products with `uses` rows in all."""
+    """A copy of w (K, N), laid out to be the right side of products with `uses` rows in all.
+
+    `left` is what is known of their left side, if that is not a gradient.
+    """
     if w.itemsize not in w.strides:
         w = np.ascontiguousarray(w)
-    panels = empty_panels(*w.shape, WORD if rounds(uses, *w.shape, w, *left) else w.dtype)
+    K, N = w.shape
+    panels = empty_panels(K, N, WORD if rounds(uses, K, N, w, *left) else w.dtype)
     jobs = [(room_for(panels, w.dtype), *x) for x in threads.shares(len(panels), 15 * w.size)]
     threads.run(_pack(w.dtype, panels.dtype), jobs, panels, w)
     return panels

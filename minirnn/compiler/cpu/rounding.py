@@ -14,7 +14,16 @@ from numba.extending import intrinsic
 
 from minirnn.compiler.cpu.compiler import helper, kernel
 from minirnn.compiler.cpu.maths import fabs, maximum, sqrt, where
-from minirnn.compiler.cpu.simd import INT32, first_lane, lane_max, lane_sum, lanes, load, splat, store
+from minirnn.compiler.cpu.simd import (
+    INT32,
+    first_lane,
+    lane_max,
+    lane_sum,
+    lanes,
+    load,
+    splat,
+    store,
+)
 
 LENGTH = 32700.0  # rounding 512 numbers adds at most √512 / 2 to a length, so it stays under 2^15
 SPREAD = 512  # a number this many times smaller than its neighbour keeps only six bits

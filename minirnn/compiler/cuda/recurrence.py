@@ -9,6 +9,7 @@ import numpy as np
 from minirnn.backend import Array, xp
 from minirnn.compiler.cuda.cell_kernels import general_source, has_product, persistent_source
 from minirnn.compiler.cuda.launch import THREADS, Kernel, Limits, card_limits, kernel
+from minirnn.compiler.cuda.products import dot
 from minirnn.compiler.program import CellProgram, Workspace
 
 WORKING_REGISTERS = {4: 48, 8: 72}  # what a thread needs beside its weights, by a number's bytes
@@ -65,14 +66,14 @@ def prepare_scan(
 
     def run() -> None:
         for t in range(T):
-            launch(work.states[0, t].dot(Wh, r), T, B, H, t)
+            launch(dot(work.states[0, t], Wh, r), T, B, H, t)
 
     return run
 
 
 def scan_inputs(cell: CellProgram, work: Workspace, inputs: Array, Wx: Array, Wh: Array) -> None:
     _, ids = work.as_table()
-    prepare_scan(cell, work, inputs.dot(Wx), ids, Wh)()  # cuBLAS cannot write into a part of z
+    prepare_scan(cell, work, dot(inputs, Wx), ids, Wh)()  # cuBLAS cannot write into a part of z
 
 
 def scan_backward(
@@ -90,6 +91,6 @@ def scan_backward(
         dr = work.z[:, :, cell.dr_slot * H :][:, :, : cell.gates * H]
         for t in reversed(range(T)):
             launch(dh, T, B, H, t)
-            dr[t].dot(Wh.T, dh)
+            dot(dr[t], Wh.T, dh)
         dstate[0] += dh
     return sums.sum(0)

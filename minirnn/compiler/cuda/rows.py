@@ -4,6 +4,7 @@ import numpy as np
 
 from minirnn.backend import Array, xp
 from minirnn.compiler.cuda.launch import THREADS, kernel
+from minirnn.compiler.cuda.products import dot
 from minirnn.compiler.cuda.reduction import ACROSS_BLOCK
 
 SOFTMAX_LOSS = (
@@ -32,7 +33,7 @@ extern "C" __global__ void softmax_loss(real* z, const real* bias, const int64* 
 def softmax_loss(
     x: Array, W: Array, b: Array, targets: Array, weights: Array
 ) -> tuple[Array, Array]:
-    z, losses = x.copy() if W is None else x.dot(W), xp.empty(len(x), np.float64)
+    z, losses = x.copy() if W is None else dot(x, W), xp.empty(len(x), np.float64)
     threads = 32 if len(b) <= 512 else THREADS
     kernel(SOFTMAX_LOSS, z.dtype)(len(x), threads, z, b, targets, weights, losses, len(b))
     return losses, z

@@ -20,7 +20,13 @@ CARDS = {  # threads, registers and shared memory that a block may have
     "sm_75": (1024, 65536, 65536),
     "sm_90": (1024, 65536, 232448),
 }
-_device = types.SimpleNamespace(attributes=dict(zip(LIMITS, CARDS["sm_90"], strict=True)))
+_device = types.SimpleNamespace(
+    attributes=dict(zip(LIMITS, CARDS["sm_90"], strict=True)), compute_capability="90"
+)
+_compute_types = {"float32": 1}
+_core = types.SimpleNamespace(
+    get_compute_type=_compute_types.__getitem__, set_compute_type=_compute_types.__setitem__
+)
 cuda = types.SimpleNamespace(
     Device=lambda: _device, runtime=types.SimpleNamespace(getDeviceCount=lambda: 1)
 )

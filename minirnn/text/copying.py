@@ -8,8 +8,10 @@ import numpy as np
 from minirnn.text.corpus import Corpus
 from minirnn.text.model import TextModel
 from minirnn.text.passages import BLOCK
+from minirnn.text.scoring import losses
 
 SAMPLED = 3000  # characters
+MOST_SCORED = 100_000  # characters of held-out lines
 
 
 class Copying(NamedTuple):
@@ -17,7 +19,7 @@ class Copying(NamedTuple):
     longest: str
     unit: str  # what counts as a copy
     pieces: list[tuple[str, bool]]  # the sample, in parts that are copied or not
-    held_out_share: float | None = None  # the same measure for real text: what chance explains
+    held_out_share: float | None = None  # what chance explains, to judge by the held-out text
 
 
 def copying(model: TextModel, corpus: Corpus) -> Copying:
@@ -48,7 +50,7 @@ def _copying_of_lines(model: TextModel, corpus: Corpus, shortest: int) -> Copyin
     sample = np.concatenate(encoded)
     covered = np.repeat(is_copy, [len(ids) for ids in encoded])
     newline = sample[-1]
-    unit, held_out_share = "whole lines", None
+    unit, chance = "whole lines", _chance_of_whole_lines(model, corpus, lines)
 
     if corpus.train.lengths.max() > shortest:
         text = corpus.train.joined()
@@ -60,12 +62,32 @@ def _copying_of_lines(model: TextModel, corpus: Corpus, shortest: int) -> Copyin
         unit = f"whole lines or spans of {shortest} or more characters"
         held_out = corpus.val.joined(SAMPLED)
         held_out = np.where(held_out == newline, other, held_out)
-        held_out_share = _share_in_spans(held_out, text, shortest)
+        if chance is not None:  # a span can add only what no whole line has covered
+            chance += (1 - chance) * (_share_in_spans(held_out, text, shortest) or 0)
 
     written = sample != newline
     share = float(covered[written].sum() / max(1, written.sum()))
     longest = max(copies, key=len, default="")
-    return Copying(share, longest, unit, _pieces(model, sample, covered), held_out_share)
+    return Copying(share, longest, unit, _pieces(model, sample, covered), chance)
+
+
+def _chance_of_whole_lines(model: TextModel, corpus: Corpus, sample: list[str]) -> float | None:
+    """The share of its writing that would be training lines, if it had learnt none by heart.
+
+    No held-out line is a training line, so looking those up would always find 0. But a model that
+    remembers nothing is as likely to write any one held-out line as any one training line.
+    """
+    if not corpus.val:
+        return None
+    points = corpus.vocabulary.points
+    _, distinct = np.unique(corpus.val.fingerprints(points), return_index=True)
+    held_out = corpus.val[distinct]  # in the order of their hashes, so the first are a fair sample
+    held_out = held_out[: 1 + np.searchsorted(np.cumsum(held_out.lengths), MOST_SCORED)]
+    starts = np.cumsum(held_out.lengths) - held_out.lengths
+    p = np.exp(-np.add.reduceat(losses(model.network, held_out).astype(np.float64), starts))
+    training_lines = len(np.unique(corpus.train.fingerprints(points)))
+    matched = training_lines * np.mean(p * (held_out.lengths - 1))  # characters for each line
+    return float(min(1, matched / max(1, np.mean([len(line) for line in sample]))))
 
 
 def _sample_lines(model: TextModel) -> list[str]:

@@ -79,3 +79,30 @@ def test_a_live_plot_replaces_its_last_picture(monkeypatch):
     assert [picture[:4] for picture in shown[1::2]] == [b"\x89PNG"] * 2
     assert shown[1] != shown[3]
     assert [len(line.get_xdata()) for line in axes.lines] == [3]
+
+
+FALLING = 1.2 + 0.5 * np.linspace(1, 0, 1000) + 2.5 * np.exp(-np.arange(1000) / 10)
+
+
+def test_the_first_fall_runs_off_the_top_and_the_plot_says_from_where():
+    validation = {step: FALLING[step] + 0.2 for step in (0, 5, 10, 20, 40, 80, 400, 999)}
+    axes = m.plot({"training": FALLING, "validation": validation})
+    low, high = axes.get_ylim()
+    assert low < FALLING.min() < validation[80] < high
+    assert (validation[80] - FALLING.min()) / (high - low) > 0.7
+    assert [text.get_text() for text in axes.texts] == ["↑ falls from 4.4"]
+
+
+@pytest.mark.parametrize("losses", [np.linspace(4, 1, 100), [*FALLING, 9.0], [4.0, 1.0, 1.0]])
+def test_a_steady_fall_or_a_late_rise_is_shown_whole(losses):
+    axes = m.plot(losses, smooth=0)
+    assert axes.get_ylim()[1] > max(losses)
+    assert not axes.texts
+
+
+def test_the_limits_follow_later_curves_unless_the_caller_has_set_them():
+    axes = m.plot([7.0, 8.0], m.plot(FALLING))
+    assert axes.get_ylim()[1] > 8
+    assert not axes.texts
+    axes.set_ylim(0, 20)
+    assert m.plot(FALLING, axes).get_ylim() == (0, 20)

@@ -16,7 +16,7 @@ from minirnn.errors import InputError
 from minirnn.formats.atomic import write_atomically
 from minirnn.formats.folder import RunFolder
 from minirnn.viz.sources import Losses, Runs, named_sources
-from minirnn.viz.style import COLOURS, new_axes, show_live
+from minirnn.viz.style import COLOURS, new_axes, paler, show_live
 
 TITLES = {
     "loss": "loss, nats a character",
@@ -24,6 +24,8 @@ TITLES = {
     "grad_norm": "gradient norm",
     "ratio_clipped": "share clipped",
 }
+FIRST_STEPS = 0.05  # the share of a curve that may run off the top of a plot of losses
+CUT = "cut"  # marks the note that says so
 
 
 def plot(
@@ -67,13 +69,16 @@ def plot(
             (line,) = axes.plot(*_series(records, x, y), color=colour)
             legend.append((name, line))
             continue
+        # Among several runs a hue stands for a run, so its training loss is a paler shade.
+        training, validation = COLOURS[:2] if len(sources) == 1 else (paler(colour), colour)
+        prefix = f"{name}, " if name else ""
         at, losses = _series(records, x, "train_loss")
-        (line,) = axes.plot(at, _smoothed(losses, smooth), color=colour, linewidth=1, alpha=0.7)
-        legend.append((f"{name}, training", line))
+        (line,) = axes.plot(at, _smoothed(losses, smooth), color=training, linewidth=1.2)
+        legend.append((f"{prefix}training", line))
         at, losses = _series(records, x, "val_loss")
         if losses:
-            (line,) = axes.plot(at, losses, "o--", color=colour, markersize=4)
-            legend.append((f"{name}, validation", line))
+            (line,) = axes.plot(at, losses, "o--", color=validation, markersize=4)
+            legend.append((f"{prefix}validation", line))
         notes = source.read_notes()
         if notes and notes.ngram:  # runs on the same text share one baseline
             baselines[notes.ngram.loss] = f"{notes.ngram.order}-gram baseline", name, colour
@@ -89,9 +94,33 @@ def plot(
     # The unit of your own losses is not known.
     axes.set(xlabel=x, ylabel=TITLES[y] if only_runs else "loss", xlim=(0, None))
     axes.grid(alpha=0.25)
+    if y == "loss" and axes.get_autoscaley_on():  # limits that the caller has set stay
+        _leave_out_the_first_fall(axes)
     if live:
         show_live(axes)
     return axes
+
+
+def _leave_out_the_first_fall(axes: Axes) -> None:
+    """A loss falls furthest in its first few steps, which would squeeze the rest into a strip."""
+    for old in [text for text in axes.texts if text.get_gid() == CUT]:
+        old.remove()
+    everywhere: list[float] = []
+    later: list[float] = []
+    for line in axes.lines:
+        at, losses = np.asarray(line.get_xydata()).T
+        finite = np.isfinite(losses)
+        everywhere += losses[finite].tolist()
+        later += losses[finite & (at >= FIRST_STEPS * at.max(initial=0))].tolist()
+    if not later:
+        return
+    low, highest = min(everywhere), max(everywhere)
+    span = max(later) - low
+    if 0 < 2 * span < highest - low:
+        axes.set_ylim(low - 0.06 * span, low + 1.3 * span, auto=None)
+        note = f"↑ falls from {highest:.3g}"
+        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        axes.annotate(note, (0, 1), (0, 4), fontsize="small", gid=CUT, **place)
 
 
 def _draw_losses(axes: Axes, losses: Losses, colour: str, smooth: float) -> Line2D:

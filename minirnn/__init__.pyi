@@ -10,6 +10,7 @@ from .compiler.symbol import TraceError as TraceError
 from .compiler.threads import get_threads as get_threads, set_threads as set_threads
 from .core.functions import sigmoid as sigmoid, tanh as tanh
 from .errors import InputError as InputError
+from .exporting import export as export
 from .formats.pytorch import (
     weights_from_torch as weights_from_torch,
     weights_to_torch as weights_to_torch,

@@ -11,6 +11,7 @@ import numpy as np
 from minirnn import Graph, Mat, cell, sigmoid, tanh, to_numpy
 
 TESTS = Path(__file__).parent
+NASTY = '</script><script>document.title = "hacked"</script><b>$x$</b> \x1b[31m 中文 שלום 😀\n'
 
 
 def reference(name):

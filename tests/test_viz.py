@@ -1,17 +1,14 @@
-import json
-import os
 import shutil
 
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from support import assert_close, leaky, sentences, values
+from support import NASTY, assert_close, leaky, sentences, values
 
 import minirnn as m
 from minirnn import cli, signals
 from minirnn.formats.folder import RunFolder
 
-NASTY = '</script><script>document.title = "hacked"</script><b>$x$</b> \x1b[31m 中文 שלום 😀\n'
 SMALL = {"hidden": 16, "batch": 8, "seq": 20, "quiet": True}
 
 
@@ -32,6 +29,12 @@ def test_plot_draws_the_logged_losses_and_the_baseline(run):
     assert m.plot(run)._repr_png_().startswith(b"\x89PNG")  # what a notebook shows
     smoothed = m.plot(run.path, smooth=0.5).lines[0].get_ydata()
     assert smoothed[5] == pytest.approx(np.mean([r["train_loss"] for r in records[4:7]]))
+
+
+def test_training_and_validation_never_share_a_colour(run):
+    for runs in [run], [run, run], [run, [3.0, 2.0]]:
+        colours = [line.get_color() for line in m.plot(runs).lines]
+        assert len(set(colours)) == len(colours)
 
 
 @pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.svg", b"<?xml")])
@@ -155,35 +158,3 @@ def test_reprs():
     assert repr(x) == "Mat (2,) float64\n  w=[1.  2.5]\n dw=[0. 1.]"
     assert len(repr(m.Mat(np.ones((999, 999))))) < 400
     assert "CharRNN (lstm) with 1,972 parameters\n  embedding.W  (4, 64)" in repr(untrained())
-
-
-def test_the_report_in_a_browser(run, tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium")):
-        assert not os.environ.get("CI"), "CI must install Chromium"
-        pytest.skip("needs Chromium")
-    cli.main(["report", str(run.path), "--out", str(path := tmp_path / "page.html")])
-    excerpt = json.loads((run.path / "notes.json").read_text())["excerpt"]
-    assert NASTY in excerpt
-    with (
-        playwright.sync_playwright() as driver,
-        driver.chromium.launch(executable_path=chromium) as browser,
-    ):
-        page, trouble = browser.new_page(offline=True), []
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on(
-            "request", lambda request: request.url.startswith("http") and trouble.append(request)
-        )
-        page.goto(path.as_uri())
-        assert page.title() == f"{run.path.name}: a minirnn run"
-        assert (page.locator("script").count(), page.locator("b").count()) == (1, 0)
-        assert page.text_content("#surprise") == excerpt.replace("\n", "↵\n").replace("\x1b", "␛")
-        assert page.locator("#copying mark").count() > 0
-
-        page.locator("#surprise span").nth(9).hover()
-        assert f"cost {run.model.score(excerpt).losses[8]:.2f} nats" in page.inner_text("#tip")
-        assert page.inner_text("#tip").count("%") == 5
-        before = page.inner_html("#activity")
-        page.select_option("#unit", index=7)
-        assert page.inner_html("#activity") != before
-        assert not trouble

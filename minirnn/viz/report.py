@@ -1,25 +1,23 @@
 """One HTML page about a run, which works offline."""
 
-import base64
 import io
-import math
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 
 from minirnn.checks.cell import Cell
 from minirnn.errors import InputError
-from minirnn.formats.atomic import write_atomically
 from minirnn.formats.folder import RunFolder
 from minirnn.formats.records import damaged
 from minirnn.formats.stored_network import Maker
 from minirnn.formats.storing import load
 from minirnn.text.model import TextModel
-from minirnn.text.terminal import printable
+from minirnn.viz.answers import answers
 from minirnn.viz.curves import loss_figure
+from minirnn.viz.live import NotForAPage, live_model
+from minirnn.viz.page import as_base64, page_path, write_page
 from minirnn.viz.probe import Probe, probe
 from minirnn.viz.signals import SIGNALS
 
@@ -37,38 +35,51 @@ def report(
     """Write the page, by default to report.html in the run's folder, and return its path."""
     folder = RunFolder(run)
     folder.check_saved()
-    path = folder.path / "report.html" if out is None else Path(out)
-    if path.suffix.lower() != ".html":
-        raise InputError(f"{path}: the page's name must end in .html")
-    curves = io.BytesIO()
-    loss_figure(run).savefig(curves, format="png")
+    path = page_path(folder.path / "report.html" if out is None else out)
+    curves = _curves(folder)
     loaded, notes = load(run, cell, model), folder.read_notes()
     if notes is None:
         raise InputError(f"{folder.notes} is missing: resume the run, which writes it again")
     excerpt = loaded.vocabulary.only_known(notes.excerpt)
     if len(excerpt) < 2:
         raise damaged(folder.notes, "its excerpt is not from the model's text")
-    evaluations = [record for record in folder.read_metrics() if "val_loss" in record]
+    records = folder.read_metrics()
+    try:
+        live, why_not_live = live_model(loaded), None
+    except NotForAPage as refusal:
+        live, why_not_live = None, str(refusal)
 
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("minirnn.viz", ""), autoescape=True)
-    templates.filters["printable"] = printable
-    page = templates.get_template("report.html").render(
+    write_page(
+        path,
+        "report.html",
         name=folder.path.resolve().name,
         model=repr(loaded.network),
+        lines=loaded.lines,
         notes=notes,
-        uniform=math.log(len(loaded.vocabulary)),
-        best=min(evaluations, key=lambda record: record["val_loss"], default=None),
-        curves=base64.b64encode(curves.getvalue()).decode(),
+        answers=answers(records, notes, len(loaded.vocabulary), loaded.lines),
+        curves=curves,
         progress=folder.read_samples(),
+        val_losses={record["step"]: record.get("val_loss") for record in records},
         temperatures={temperature: _sample(loaded, temperature) for temperature in TEMPERATURES},
         reading=_reading(loaded, probe(loaded, excerpt)),
+        live=live,
+        why_not_live=why_not_live,
     )
-    write_atomically(path, page.encode("utf-8", "replace"))
     return path
 
 
+def _curves(folder: RunFolder) -> dict[str, str]:
+    """The plot in two sizes, since the wide one's letters would be too small on a phone."""
+    figure, pictures = loss_figure({"": folder.path}), {}
+    for name, size, dpi in ("wide", (7, 4), 130), ("narrow", (3.8, 3.4), 190):
+        figure.set_size_inches(size)
+        figure.savefig(picture := io.BytesIO(), format="png", dpi=dpi)
+        pictures[name] = as_base64(picture.getvalue())
+    return pictures
+
+
 def _sample(model: TextModel, temperature: float) -> str:
-    count, length = (8, 100) if model.lines else (1, 400)
+    count, length = (20, 100) if model.lines else (1, 400)
     return "\n".join(model.samples(count, "", length, temperature=temperature, seed=0))
 
 
@@ -126,7 +137,7 @@ def _units(seen: Probe) -> list[dict[str, Any]]:
             {
                 "label": f"layer {layer}, {state}[{number}]: {signal} (r = {correlation:+.2f})",
                 "largest": largest,
-                "values": base64.b64encode(as_bytes).decode(),
+                "values": as_base64(as_bytes),
             }
         )
     return units

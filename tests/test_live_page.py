@@ -161,6 +161,7 @@ def test_it_writes_as_python_does_at_temperature_0_and_at_a_small_top_p(live):
     assert found == model.sample("café", 30, temperature=0, stop=stop)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("temperature", "top_p", "shares"), [(0.5, 1, [25, 9, 4]), (1, 0.75, [5, 3, 0])]
 )
@@ -183,6 +184,7 @@ def test_a_model_of_lines_writes_lines(live):
     assert written(page, amount=2, temperature=0) == 2 * (model.sample("ba", temperature=0) + "\n")
 
 
+@pytest.mark.slow
 def test_the_page_answers_while_it_writes_and_can_be_stopped(live):
     page = live(model_of(TEXTS["latin"], hidden=(200, 200)))
     page.fill("#amount", "20000")
@@ -255,6 +257,7 @@ def test_an_unknown_character_is_pointed_out_and_skipped(live):
     assert re.search("'Q'.*'!'", page.text_content("#prime-notice"))
 
 
+@pytest.mark.slow
 def test_a_long_text_is_read_in_part_and_the_page_says_so(live):
     page = live(model_of("ab"))
     read(page, "ab" * 2600)

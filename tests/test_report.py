@@ -12,7 +12,7 @@ from support import NASTY, sentences
 
 import minirnn as m
 from minirnn import cli
-from minirnn.formats.folder import RunFolder
+from minirnn.formats.folder import Best, RunFolder
 from minirnn.formats.records import CopyingNote, NgramNote, Notes
 from minirnn.text.copying import copying
 from minirnn.viz import live
@@ -57,7 +57,8 @@ def names(tmp_path_factory):
 def test_the_answers_about_the_loss(losses, good, overfitting):
     records = [{"step": 0, "val_loss": 4.2}]
     records += [{"step": i, "train_loss": a, "val_loss": b} for i, (a, b) in enumerate(losses, 1)]
-    found = answers(records, Notes("ab", NgramNote(5, 1.6, False)), 65, lines=False)
+    best = min(Best(record["val_loss"], record["step"]) for record in records)
+    found = answers(best, records, Notes("ab", NgramNote(5, 1.6, False)), 65, lines=False)
     assert found["Is the loss good?"].startswith(good)
     assert found["Is it overfitting?"].startswith(overfitting)
     assert "when the run ends" in found["Is it copying?"]
@@ -69,7 +70,7 @@ def test_the_answers_about_the_loss(losses, good, overfitting):
 )
 def test_only_more_than_chance_is_copying(share, chance, verdict):
     notes = Notes("ab", None, CopyingNote(share, "", "whole lines", [], chance))
-    good, _, copied = answers([], notes, 65, lines=True).values()
+    good, _, copied = answers(None, [], notes, 65, lines=True).values()
     assert "no text was held out" in good
     assert copied.startswith(verdict)
 
@@ -79,6 +80,7 @@ def test_chance_explains_the_matches_of_a_model_that_knows_only_the_pattern(name
     assert names.copying.held_out_share == pytest.approx(0.45, abs=0.07)
 
 
+@pytest.mark.slow
 def test_chance_does_not_explain_lines_that_are_learnt_by_heart(tmp_path):
     text = "\n".join(list(np.random.default_rng(0).permutation(WORDS)[:20]) * 5)
     sizes = SMALL | {"hidden": 32, "batch": 32, "dropout": 0, "val": 0.2}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from minirnn.formats.folder import Best
 from minirnn.formats.records import CopyingNote, Metrics, NgramNote, Notes
 
 NOISE = 0.02  # a loss that moves by less than this share of itself has not moved
@@ -10,12 +11,13 @@ WIDE_GAP = 0.25  # a training loss that is lower than the validation loss by thi
 SOME_COPYING, MUCH_COPYING = 0.05, 0.25  # shares of the sample, beyond what chance explains
 
 
-def answers(records: Sequence[Metrics], notes: Notes, symbols: int, lines: bool) -> dict[str, str]:
-    evaluations = [record for record in records if "val_loss" in record]
-    if evaluations:
-        best = min(evaluations, key=lambda record: record["val_loss"])
+def answers(
+    best: Best | None, records: Sequence[Metrics], notes: Notes, symbols: int, lines: bool
+) -> dict[str, str]:
+    """`best` is that of the checkpoint which the page shows."""
+    if best:
         good = _is_it_good(best, notes.ngram, symbols)
-        overfitting = _is_it_overfitting(best, evaluations[-1])
+        overfitting = _is_it_overfitting(best, records)
     else:
         reason = "it has not been validated yet" if notes.ngram else "no text was held out"
         good = overfitting = f"There is no telling, since {reason}."
@@ -26,8 +28,8 @@ def answers(records: Sequence[Metrics], notes: Notes, symbols: int, lines: bool)
     }
 
 
-def _is_it_good(best: Metrics, ngram: NgramNote | None, symbols: int) -> str:
-    loss, guessing = best["val_loss"], math.log(symbols)
+def _is_it_good(best: Best, ngram: NgramNote | None, symbols: int) -> str:
+    loss, guessing = best.loss, math.log(symbols)
     rivals = f"Guessing blindly among its {symbols:,} characters scores {guessing:.3f}"
     if ngram:
         rivals += f", and the best n-gram (n = {ngram.order}) scores {ngram.loss:.3f}"
@@ -39,24 +41,26 @@ def _is_it_good(best: Metrics, ngram: NgramNote | None, symbols: int) -> str:
         verdict = f"Yes: it beats {'both guessing and counting' if ngram else 'guessing'}."
     return (
         f"{verdict} Its best validation loss is {loss:.3f} nats a character, "
-        f"at step {best['step']:,}. {rivals}."
+        f"at step {best.step:,}. {rivals}."
     )
 
 
-def _is_it_overfitting(best: Metrics, last: Metrics) -> str:
+def _is_it_overfitting(best: Best, records: Sequence[Metrics]) -> str:
     """Overfitting is to get better at the training text while getting worse at other text."""
-    if "train_loss" not in last:
+    evaluations = [record for record in records if {"train_loss", "val_loss"} <= record.keys()]
+    if not evaluations:
         return "It is too early to tell."
+    last = evaluations[-1]
     train, val = last["train_loss"], last["val_loss"]
-    if val > best["val_loss"] * (1 + NOISE):
+    if last["step"] > best.step and val > best.loss * (1 + NOISE):
         rise = (
-            f"After step {best['step']:,}, the validation loss rose from {best['val_loss']:.3f} to "
+            f"After step {best.step:,}, the validation loss rose from {best.loss:.3f} to "
             f"{val:.3f}, while the training loss ended at {train:.3f}. "
             "This page shows the model from before the rise."
         )
-        if train < min(best.get("train_loss", math.inf), best["val_loss"]):
+        if train < best.loss:
             return f"Yes: it is learning its text by heart. {rise} More text or dropout would help."
-        return f"No, but it got worse at both texts, as if the learning rate were too high. {rise}"
+        return f"No, but it got worse, as if its learning rate were too high. {rise}"
     ends = f"It scores {train:.3f} on the training text and {val:.3f} on held-out text"
     if train < val * (1 - WIDE_GAP):
         return f"It is beginning to. {ends}. That is a wide gap, but the second has not yet risen."

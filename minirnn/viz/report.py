@@ -56,7 +56,7 @@ def report(
         model=repr(loaded.network),
         lines=loaded.lines,
         notes=notes,
-        answers=answers(records, notes, len(loaded.vocabulary), loaded.lines),
+        answers=answers(folder.read_best(), records, notes, len(loaded.vocabulary), loaded.lines),
         curves=curves,
         progress=folder.read_samples(),
         val_losses={record["step"]: record.get("val_loss") for record in records},

@@ -4,6 +4,8 @@ const MOST_READ = 5000; // characters: every value of every unit is kept for eac
 const BATCH = 500; // characters
 const ECHOED = 300; // characters of the writing that are shown again beside the clamp
 
+const commas = (number) => number.toLocaleString("en");
+
 /** A sentence on the characters that the model lacks, or "" if it has them all. */
 function unknownNotice(network, chars, consequence) {
   const unknown = [...new Set(chars)].filter((char) => !network.ids.has(char));
@@ -47,7 +49,8 @@ class WritingPanel {
     const prime = network.split(byId("prime").value);
     const stop = network.split(byId("stop-text").value.replaceAll("\\n", "\n"));
     byId("prime-notice").textContent =
-      unknownNotice(network, prime, "starts without that") + unknownNotice(network, stop, "cannot stop there");
+      unknownNotice(network, prime, "starts without that") +
+      unknownNotice(network, stop, "cannot stop there");
     const options = {
       prime: prime.filter((char) => network.ids.has(char)),
       amount: byId("amount").valueAsNumber,
@@ -70,11 +73,11 @@ class WritingPanel {
     this.shown = this.text.length;
     byId("echo").textContent = printable(this.text.slice(0, ECHOED).replace(/\p{Surrogate}/gu, ""));
     for (const id of ["written", "echo"]) fitColumns(byId(id));
-    if (follows && running) paper.scrollTop = paper.scrollHeight;
+    if (follows) paper.scrollTop = paper.scrollHeight;
     byId("stop").disabled = !running;
     const count = [...this.text].length;
     const speed = Math.round((1000 * count) / Math.max(performance.now() - this.began, 1));
-    const summary = `${count.toLocaleString("en")} characters, ${speed.toLocaleString("en")} a second`;
+    const summary = `${commas(count)} characters, ${commas(speed)} a second`;
     byId("progress").textContent = error?.message ?? (running ? "Writing…" : summary);
     if (!running) this.onEnd?.();
   }
@@ -109,7 +112,7 @@ class ReadingPanel {
   start(afresh = false) {
     const all = this.network.split(byId("typed").value);
     const chars = all.slice(0, MOST_READ);
-    const tooLong = all.length > MOST_READ ? `It reads the first ${MOST_READ.toLocaleString("en")} characters.` : "";
+    const tooLong = all.length > MOST_READ ? `It reads the first ${commas(MOST_READ)} characters.` : "";
     byId("typed-notice").textContent = unknownNotice(this.network, chars, "skips that") + tooLong;
     this.reading.rewind(afresh ? [] : chars);
     for (const text of [this.surprise, this.activity]) text.cut(this.reading.moments.length);
@@ -151,19 +154,24 @@ class ReadingPanel {
 
   /** The colours are on a scale of 1, or of the largest value if that is larger. */
   showActivity() {
-    const values = this.reading.moments.map(({ known, state }) => (known ? this.units.valueIn(state) : 0));
+    const { moments } = this.reading;
+    const values = moments.map(({ known, state }) => (known ? this.units.valueIn(state) : 0));
     const scale = Math.max(1, ...values.map(Math.abs));
     this.activity.spans.forEach((span, t) => tintBySign(span, values[t] / scale));
   }
 
   showMoment(moment) {
-    byId("moment").textContent = moment ? `after reading '${visible(moment.char)}'` : "once you give it a text to read";
+    const when = moment ? `after reading '${visible(moment.char)}'` : "once you give it a text";
+    byId("moment").textContent = when;
     this.units.showState(moment?.state);
   }
 }
 
 function bringToLife(network) {
-  const units = new UnitChooser(network, () => (byId("clamped").checked ? clamp() : reader.showActivity()));
+  const units = new UnitChooser(network, () => {
+    if (byId("clamped").checked) clamp(); // the clamp moves with the choice
+    else reader.showActivity();
+  });
   const writer = new WritingPanel(network);
   const reader = new ReadingPanel(network, units);
 

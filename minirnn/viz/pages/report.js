@@ -9,7 +9,8 @@ function showSurprise({ chars, losses, guesses }) {
 function showUnits({ chars, units }) {
   const list = byId("unit");
   let values; // of the chosen unit
-  const text = new ColouredText(byId("activity"), (t) => values[t]?.toPrecision(2) ?? "No unit is chosen.");
+  const describe = (t) => values[t]?.toPrecision(2) ?? "No unit is chosen.";
+  const text = new ColouredText(byId("activity"), describe);
   for (const char of chars) text.append(char);
 
   function paint() {
@@ -23,7 +24,8 @@ function showUnits({ chars, units }) {
   function search() {
     const words = byId("search").value.toLowerCase().match(/layer \d+|[^\s,]+/g) ?? [];
     const options = units.map((unit, i) => new Option(unit.label, i));
-    list.replaceChildren(...options.filter(({ text }) => words.every((word) => text.toLowerCase().includes(word))));
+    const fits = (option) => words.every((word) => option.text.toLowerCase().includes(word));
+    list.replaceChildren(...options.filter(fits));
     byId("found").textContent = `${list.length} of ${units.length} units`;
     paint();
   }

@@ -47,10 +47,11 @@ class UnitChooser {
     return state?.[layer][row * units + number] ?? 0;
   }
 
-  /** Colour the map. tanh keeps a large value within the scale, and a gate nearly as it is. */
+  /** Colour the map. tanh keeps a large value within the scale. */
   showState(state) {
     for (const { layer, row, units, spans } of this.rows) {
-      spans.forEach((span, u) => tintBySign(span, Math.tanh(1.5 * (state?.[layer][row * units + u] ?? 0))));
+      const value = (u) => state?.[layer][row * units + u] ?? 0;
+      spans.forEach((span, u) => tintBySign(span, Math.tanh(value(u))));
     }
   }
 }

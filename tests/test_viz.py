@@ -19,7 +19,8 @@ def run(tmp_path_factory):
 
 
 def test_plot_draws_the_logged_losses_and_the_baseline(run):
-    records, axes = RunFolder(run.path).read_metrics(), Figure().subplots()
+    records = [record for record in RunFolder(run.path).read_metrics() if "train_loss" in record]
+    axes = Figure().subplots()
     assert m.plot(run.path, axes, x="seconds", smooth=0) is axes
     training, validation, baseline = axes.lines
     assert_close(training.get_xydata(), [[r["seconds"], r["train_loss"]] for r in records], 1e-12)

@@ -251,15 +251,23 @@ def report(run: Path, /, *, out: Path | None = None) -> None:
 
 
 @app.command
-def export(run: Path, /, *, out: Path, format: Literal["recurrentjs"] = "recurrentjs") -> None:
-    """Write a model of lines as the JSON that the recurrentjs demo loads.
+def export(
+    run: Path,
+    /,
+    *,
+    out: Path,
+    format: Literal["html", "safetensors", "recurrentjs"] | None = None,
+) -> None:
+    """Write a model to a file that holds no path and none of your text.
 
     Args:
-        run: A run that was trained with --lines, and --cell lstm or relu_rnn.
+        run: A run, checkpoint or recurrentjs file.
         out: A new file.
-        format: The kind of file.
+        format: A page that runs the model, its weights, or JSON for the recurrentjs demo. If not
+            given, it is html or safetensors for a file with that ending, and else recurrentjs.
     """
-    minirnn.export_recurrentjs(minirnn.load(run), out)
+    by_ending = {".html": "html", ".safetensors": "safetensors"}
+    minirnn.export(run, out, format or by_ending.get(out.suffix.lower(), "recurrentjs"))
 
 
 def opened(files: Sequence[str]) -> list[File]:

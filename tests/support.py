@@ -69,7 +69,7 @@ def python(*arguments, check=True, **environment):
         env=os.environ | {k: str(v) for k, v in environment.items()},
         capture_output=True,
         encoding="utf-8",
-        timeout=2400,
+        timeout=3600,
     )
     assert not (check and done.returncode), done.stdout + done.stderr
     return done

@@ -360,3 +360,42 @@ def test_kill_9_at_20_random_moments_changes_nothing(run):
         np.testing.assert_equal(*map(safetensors.numpy.load_file, (ours, theirs)))
     logs = [[record | {"seconds": 0} for record in x.read_metrics()] for x in (whole, broken)]
     assert logs[0] == logs[1]
+
+
+def test_train_is_fast_by_default_and_says_and_stores_it(run):
+    for option, precision in ("", "fast"), ("--precision exact", "exact"):
+        _, _, err = run(f"train a.txt {SMALL} --steps 2 --out {precision} {option}")
+        assert f"{precision} precision" in err
+        assert f"{precision} precision" in run(f"train --resume {precision} --steps 3")[2]
+    assert m.get_precision() == "exact"
+
+
+def test_the_samples_on_the_way_go_on_from_the_prime(run):
+    run(f"train a.txt {SMALL} --steps 10 --out run --prime Zoë")
+    run("train --resume run --steps 20")
+    assert [x["text"][:3] for x in RunFolder("run").read_samples()] == ["Zoë"] * 3
+    status, _, err = run(f"train a.txt {SMALL} --out bad --prime Q")
+    assert (status, err) == (1, "minirnn: --prime has 'Q', which is not in the text\n")
+    assert not Path("bad").exists()
+
+
+def test_checkpoints_and_exports_hold_no_path(run):
+    Path("a.txt").rename("my-secret.txt")
+    run(f"train my-secret.txt {SMALL} --steps 2 --out run")
+    assert run("train --resume run --steps 3")[0] == 0
+    run("export run --out a.html")
+    run("export run --format safetensors --out weights")
+    for name in "run/last.safetensors", "run/best.safetensors", "a.html", "weights":
+        assert b"my-secret" not in Path(name).read_bytes()
+    assert run("sample weights --seed 1") == run("sample run --seed 1")
+
+
+def test_interactive_sampling_answers_each_line_before_the_next_is_typed(run):
+    run(f"train a.txt {SMALL} --steps 2 --out run")
+    with start("sample run --interactive --length 0", stdin=subprocess.PIPE) as process:
+        for prime in "the cat", "Zoë":
+            process.stdin.write(f"{prime}\n".encode())
+            process.stdin.flush()
+            assert process.stdout.readline().decode().rstrip() == prime
+        _, err = process.communicate(b"Q\n")
+    assert process.returncode == 1 and b"'Q'" in err

@@ -62,10 +62,10 @@ def test_every_solver_and_cell_learns_at_its_default_rate(solver, cell, tmp_path
 def test_a_run_leaves_its_metrics_and_only_the_best_and_last_checkpoints(tmp_path):
     run = train(tmp_path, sentences(6), steps=155, hidden=48, eval_every=20, val=0.4)
     kept = {"best.safetensors", "last.safetensors", "metrics.jsonl", "text.txt"}
-    kept |= {"loss.png", "notes.json", "samples.jsonl"}
+    kept |= {"loss.png", "notes.json", "samples.jsonl", "files.json"}
     assert {path.name for path in tmp_path.glob("[!.]*")} == kept
     records = metrics(tmp_path)
-    assert [record["step"] for record in records] == [*range(10, 151, 10), 155]
+    assert [record["step"] for record in records] == [*range(0, 151, 10), 155]
     losses = {record["step"]: record["val_loss"] for record in records if "val_loss" in record}
     assert run.val_loss == losses[run.step] == min(losses.values()) < losses[155]  # it overfits
     held_out = m.Corpus(sentences(6), val=0.4).val
@@ -128,7 +128,7 @@ def test_a_finished_run_can_be_given_more_steps(tmp_path):
     first = train(tmp_path)
     assert m.resume(tmp_path, quiet=True).val_loss == first.val_loss
     assert m.resume(tmp_path, steps=90, quiet=True).val_loss < first.val_loss
-    assert [record["step"] for record in metrics(tmp_path)] == list(range(10, 91, 10))
+    assert [record["step"] for record in metrics(tmp_path)] == list(range(0, 91, 10))
     with pytest.raises(m.InputError, match="has done 90"):
         m.resume(tmp_path, steps=50)
 

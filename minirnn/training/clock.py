@@ -6,27 +6,34 @@ from collections import deque
 import numpy as np
 
 from minirnn.checks import Graph
+from minirnn.compiler.precision import at_precision, get_precision
 from minirnn.layers import protocol
 from minirnn.layers.protocol import Network
+from minirnn.text.corpus import Corpus
+from minirnn.training.config import Config
+from minirnn.training.sizing import USUAL_READING, batch_shape, wanted_batch
 
 SOLVER_SHARE = 0.2  # of a run's time goes to the solver and to validation
 ENDING = 1.5  # seconds for the last sample, the check for copying, and the plot
 
 
-def measure_speed(network: Network, vocab_size: int, batch: int, seq: int) -> float:
+def measure_speed(network: Network, corpus: Corpus, config: Config) -> float:
     """About how many characters a second it will train on. Its weights stay as they are."""
-    ids = np.arange((seq + 1) * batch).reshape(seq + 1, batch) % vocab_size
+    batch, seq = batch_shape(*wanted_batch(config, USUAL_READING), corpus)
+    ids = np.resize(corpus.train.joined(batch * (seq + 1)), (batch, seq + 1)).T
     times: list[float] = []
     while len(times) < 2 or (len(times) < 6 and sum(times[1:]) < 0.3):  # the first may compile
         began = time.perf_counter()
-        with Graph() as graph:
-            loss, _ = protocol.loss(network, ids[:-1], ids[1:], None, None)
-        graph.backward(loss)
+        with at_precision(config.precision or get_precision()):
+            with Graph() as graph:
+                loss, _ = protocol.loss(network, ids[:-1], ids[1:], None, None)
+            graph.backward(loss)
         for p in network.params().values():
             p.zero_grad()
         loss.w.item()  # a GPU has finished only once its result has been read
         times.append(time.perf_counter() - began)
-    return (1 - SOLVER_SHARE) * batch * seq / min(times)
+    filled = min(seq, corpus.train.predictions / len(corpus.train))  # a line may be shorter
+    return (1 - SOLVER_SHARE) * batch * filled / min(times)
 
 
 class Clock:

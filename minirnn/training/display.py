@@ -14,7 +14,7 @@ from minirnn.layers.charrnn import sizes_of
 from minirnn.text.model import TextModel
 from minirnn.text.terminal import counted, printable
 from minirnn.training.config import Config
-from minirnn.training.recipe import batch_shape, default_reading, wanted_batch
+from minirnn.training.sizing import batch_shape, default_reading, wanted_batch
 from minirnn.training.trainer import Trainer
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from minirnn.compiler.precision import at_precision, get_precision
 from minirnn.errors import InputError
 from minirnn.formats.checkpoint import Checkpoint, check_storable, load_checkpoint
 from minirnn.formats.folder import RunFolder
@@ -22,19 +21,11 @@ from minirnn.ops.noise import drawing_from
 from minirnn.text.corpus import Corpus
 from minirnn.text.model import TextModel
 from minirnn.text.reading import Source, normalise
-from minirnn.training import transfer
+from minirnn.training import sizing, transfer
 from minirnn.training.clock import measure_speed
 from minirnn.training.config import Config, Own
 from minirnn.training.memory import check_memory
-from minirnn.training.recipe import (
-    SOLVERS,
-    USUAL_READING,
-    batch_shape,
-    choose_recipe,
-    choose_sizes,
-    solver_name,
-    wanted_batch,
-)
+from minirnn.training.recipe import SOLVERS, choose_recipe, solver_name
 from minirnn.training.source import Settled, recorded_source, settle
 from minirnn.training.trainer import Trainer
 
@@ -54,48 +45,46 @@ def new_trainer(
         known=old.vocabulary.chars if old else (),
         trained_before=transfer.trained_by(base, source, config.encoding) if base else None,
     )
-    vocab_size = len(corpus.vocabulary)
-
-    def speed(network: Network) -> float:
-        with at_precision(config.precision or get_precision()):
-            shape = batch_shape(*wanted_batch(config, USUAL_READING), corpus)
-            return measure_speed(network, vocab_size, *shape)
+    vocab_size, old_network = len(corpus.vocabulary), old and old.network
 
     def speed_of(sizes: Sizes) -> float:
-        return speed(_char_rnn(vocab_size, sizes, 0.0, 0, None))
+        untimed = dataclasses.replace(config, minutes=None)
+        check_memory(choose_recipe(untimed, corpus, sizes, own, None, 0), vocab_size, sizes)
+        return measure_speed(_char_rnn(vocab_size, sizes, 0.0, 0, None), corpus, config)
 
     if own.model:
         network = _own_network(own.model, old, corpus, rng)
         config = _suited_to(network, config)
-        recipe = choose_recipe(config, corpus, None, own, old is not None)
+        measured = measure_speed(network, corpus, config) if config.minutes else 0
+        recipe = choose_recipe(config, corpus, None, own, old_network, measured)
         network.trained_context = recipe.seq
         protocol.try_out(network, vocab_size, recipe.seq)
-        if config.minutes:
-            config = dataclasses.replace(config, seq=recipe.seq)
-            recipe = choose_recipe(config, corpus, None, own, old is not None, speed(network))
     else:
         sizes = old and sizes_of(old.network)
         if sizes:
             transfer.check_same_shape(sizes, config)
         cell = own.cell or CELLS[config.cell or "lstm"]
-        sizes = sizes or choose_sizes(config, corpus, cell, speed_of)
-        recipe = choose_recipe(config, corpus, sizes, own, old is not None)
-        if config.minutes:
-            check_memory(recipe, vocab_size, sizes)  # before such a model is timed
-            recipe = choose_recipe(config, corpus, sizes, own, old is not None, speed_of(sizes))
+        sizes = sizes or sizing.choose_sizes(config, corpus, cell, speed_of)
+        measured = speed_of(sizes) if config.minutes else 0
+        recipe = choose_recipe(config, corpus, sizes, own, old_network, measured)
         check_memory(recipe, vocab_size, sizes)
         rng = np.random.default_rng(recipe.seed)  # whatever opening `base` has drawn
-        network = _char_rnn(vocab_size, sizes, recipe.dropout, rng, old and old.network)
+        network = _char_rnn(vocab_size, sizes, recipe.dropout, rng, old_network)
     check_storable(network)  # before a folder is made
 
     model = TextModel(network, corpus.vocabulary, config.lines)
-    if unknown := set(normalise(config.prime)) - set(corpus.vocabulary.chars):
-        raise InputError(f"`prime` has {min(unknown)!r}, which is not in the text")
-    model.stream(config.prime)  # refuses any other prime that it could not go on from
+    _check_prime(model, config.prime)
     if config.lines:
         model.line_prints = transfer.all_line_prints(corpus, old)
     recipe = replace(recipe, inherited_seed=inherited_seed)
     return Trainer(model, corpus, recipe, rng, own)
+
+
+def _check_prime(model: TextModel, prime: str) -> None:
+    if unknown := set(normalise(prime)) - set(model.vocabulary.chars):
+        raise InputError(f"`prime` has {min(unknown)!r}, which is not in the text")
+    if prime:
+        model.stream(prime)  # refuses any other that it could not go on from
 
 
 def _char_rnn(vocab_size: int, sizes: Sizes, dropout: float, rng: Any, old: Network) -> CharRNN:
@@ -160,7 +149,7 @@ def resumed_trainer(
             f"the text has changed since {folder.path} began: put it back, or fine-tune on the "
             f"new text with `init_from` {folder.path}"
         )
-    if batch_shape(recipe.batch, recipe.seq, corpus) != (recipe.batch, recipe.seq):
+    if sizing.batch_shape(recipe.batch, recipe.seq, corpus) != (recipe.batch, recipe.seq):
         raise damaged(folder.last, "its batch does not fit its text")
     if sizes:
         check_memory(recipe, len(model.vocabulary), sizes)

@@ -50,7 +50,7 @@ class Run:
         share, longest, unit, _, held_out = self.copying
         answer = f"Is it copying? {share:.1%} of sampled text is in the training text, as {unit}."
         if held_out is not None:
-            answer += f"\n  So is {held_out:.1%} of held-out text, which cannot have been copied."
+            answer += f"\n  Chance explains {held_out:.1%}, to judge by the held-out text."
         if longest:
             answer += f"\n  The longest has {counted(len(longest), 'character')}: {longest[:100]!r}"
         if len(longest) > 100:

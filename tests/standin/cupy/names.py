@@ -33,6 +33,7 @@ METHODS = {
     "copy": (),
     "dot": ("out",),
     "max": ("axis", "keepdims"),
+    "min": ("axis", "keepdims"),
     "ravel": (),
     "reshape": (),
     "squeeze": ("axis",),

@@ -176,4 +176,7 @@ def _rounded_transposed(compiled: Any, a: np.ndarray, b: np.ndarray, out: np.nda
     lines = -(-a.shape[1] // 16) | 1
     left = empty((1, TOKENS // 2 + 1, 16 * lines), a.dtype)
     spare = np.empty((2, max(out.shape) + panel_width(WORD)), a.dtype)
-    compiled(out, a, b, left, empty_panels(TOKENS, b.shape[1], WORD), spare)
+    # Threads that keep writing side by side in one array take its cache lines from each other.
+    own = out if out.flags.c_contiguous else empty(out.shape, out.dtype)
+    compiled(own, a, b, left, empty_panels(TOKENS, b.shape[1], WORD), spare)
+    out[...] = own

@@ -28,6 +28,7 @@ SWEEP_SEEDS, RACE_SEEDS = (3, 4), (0, 1, 2)  # apart, so that no lucky seed is c
 # falls. RMSprop has no momentum, so its second number is how slowly its cache decays.
 BEST = {
     "Shampoo": (0.025, 0.8, 0.1, 0.6),
+    "Shampoo, fast": (0.025, 0.8, 0.1, 0.6),
     "Adam": (0.03, 0.0, 0.1, 0.6),
     "RMSprop": (0.03, 0.9, 0.1, 0.6),
     "NAG": (6.8, 0.9, 0.00015, 0.3),
@@ -35,11 +36,13 @@ BEST = {
 }
 MOMENTA, FALLS = [0.0, 0.3, 0.6, 0.8, 0.9, 0.95, 0.99, 0.999], [0.3, 0.6, 0.9]
 # The rate decays to 0 by a run's last step, so each point of a curve is a run of its own.
-BUDGETS = {"Shampoo": (560, 640, 720, 800), "NAG": (800, 1200, 1500)}
+BUDGETS = {"Shampoo": (560, 640, 720, 800), "Shampoo, fast": (640, 720), "NAG": (800, 1200, 1500)}
 OTHER_BUDGETS = (800, 1200, 1400)
 
 
 def train_minirnn(name, model, batches, schedule, lr, momentum, decay) -> float:
+    name, _, precision = name.partition(", ")
+    minirnn.set_precision(precision or "exact")
     options = {
         "Shampoo": {"momentum": momentum, **SHAMPOO_FOR_TEXT},
         "Adam": {"beta1": momentum, "beta2": 0.99},
@@ -167,7 +170,9 @@ def draw(curves: dict[str, list[tuple]], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure((8, 3.6), layout="constrained")
-    styles = zip(["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#000000"], "os^vx", strict=True)
+    styles = zip(
+        ["#0072B2", "#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#000000"], "oDs^vx", strict=True
+    )
     panels = figure.subplots(1, 2, sharey=True)
     for (name, curve), (colour, marker) in zip(curves.items(), styles, strict=False):
         *columns, losses = zip(*curve, strict=True)
@@ -178,7 +183,7 @@ def draw(curves: dict[str, list[tuple]], path: Path) -> None:
         axes.axhline(TARGET, color="grey", linestyle=":")
         axes.set(xlabel=label, xlim=0)
     panels[0].set_ylabel("final validation loss, nats")
-    figure.legend(handles=panels[0].lines[:-1], loc="outside upper center", ncols=5)
+    figure.legend(handles=panels[0].lines[:-1], loc="outside upper center", ncols=6)
     figure.savefig(path)
 
 

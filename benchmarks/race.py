@@ -36,7 +36,8 @@ BEST = {
 }
 MOMENTA, FALLS = [0.0, 0.3, 0.6, 0.8, 0.9, 0.95, 0.99, 0.999], [0.3, 0.6, 0.9]
 # The rate decays to 0 by a run's last step, so each point of a curve is a run of its own.
-BUDGETS = {"Shampoo": (560, 640, 720, 800), "Shampoo, fast": (640, 720), "NAG": (800, 1200, 1500)}
+BUDGETS = {"Shampoo": (560, 640, 720, 800), "NAG": (800, 1200, 1500)}
+BUDGETS["Shampoo, fast"] = 640, 720, 800
 OTHER_BUDGETS = (800, 1200, 1400)
 
 

@@ -81,7 +81,9 @@ class Loop:
     def _after_step(self, stopping: bool) -> None:
         step, recipe = self.progress.step, self.recipe
         last = step == recipe.steps
-        evaluate = last or step % recipe.eval_every == 0
+        # A timed run has left room for one evaluation at its end, and not for two.
+        nearly_over = recipe.minutes and recipe.steps - step < recipe.eval_every / 4
+        evaluate = last or (step % recipe.eval_every == 0 and not nearly_over)
         log = evaluate or step % LOG_EVERY == 0
         save = evaluate or stopping or time.monotonic() - self.saved_at >= recipe.save_every
         if not (log or save):

@@ -92,7 +92,7 @@ def choose_recipe(
         seq=seq,
         steps=steps,
         solver=solver_name(own.solver) if own.solver else config.solver,
-        solver_options=_solver_options(config, sizes, own, steps, old),
+        solver_options=_solver_options(config, corpus, sizes, own, steps, old),
         warmup=min(20, steps // 5),
         decay=0.6,
         seed=config.seed,
@@ -109,7 +109,7 @@ def choose_recipe(
 
 
 def _solver_options(
-    config: Config, sizes: Sizes | None, own: Own, steps: int, old: Network
+    config: Config, corpus: Corpus, sizes: Sizes | None, own: Own, steps: int, old: Network
 ) -> SolverOptions:
     if own.solver:
         example = _example_of(own.solver)
@@ -119,7 +119,9 @@ def _solver_options(
         # A long run takes smaller steps. In all, its weights then decay as much as a short one's.
         slower = min(1000 / steps, 1) ** 0.5
         options.lr = _two_digits(options.lr * slower * _rate_factor(sizes, old))
-        options.weight_decay = _two_digits(options.weight_decay * slower)
+        # Of thousands of symbols most are rare, and their weights are soon fitted to chance.
+        firmer = 2 if len(corpus.vocabulary) >= 1000 else 1
+        options.weight_decay = _two_digits(options.weight_decay * slower * firmer)
         if sizes is None:
             options.alpha = None  # it is for weights of two axes, whose first meets the inputs
     if config.lr is not None:

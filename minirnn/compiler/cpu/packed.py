@@ -73,31 +73,32 @@ def _pack_rounded(panels: Any, w: Any, room: Any) -> None:
                 round_columns(words, part, half, room)
 
 
-def _multiply_floats(c: Any, a: Any, panels: Any, add: bool, room: Any) -> None:
+def _multiply_floats(c: Any, a: Any, panels: Any, add: bool, room: Any, tile: int) -> None:
     runs, half = _runs(a.shape[1])
     for run in range(runs):
         k = run * 2 * half
-        sweep(c, a[:, k : k + 2 * half], panels[:, k:], add or run > 0)
+        sweep(c, a[:, k : k + 2 * half], panels[:, k:], add or run > 0, tile)
 
 
-def _multiply_rounded(c: Any, a: Any, panels: Any, add: bool, room: Any) -> None:
+def _multiply_rounded(c: Any, a: Any, panels: Any, add: bool, room: Any, tile: int) -> None:
     runs, half = _runs(a.shape[1])
     for top in range(0, len(a), len(room)):
         rows = min(len(room), len(a) - top)
         for run in range(runs):
             round_rows(room, a[top : top + rows, run * 2 * half : (run + 1) * 2 * half], half)
             words = panels[:, run * (half + 1) :]
-            sweep(c[top : top + rows], room[:rows, : half + 1], words, add or run > 0)
+            sweep(c[top : top + rows], room[:rows, : half + 1], words, add or run > 0, tile)
 
 
 def pack(panels: Any, w: Any, room: Any) -> None:
     """Lay w out as panels. Its rows or its columns are contiguous. Only kernels can call this."""
 
 
-def multiply(c: Any, a: Any, panels: Any, add: bool, room: Any) -> None:
+def multiply(c: Any, a: Any, panels: Any, add: bool, room: Any, tile: int) -> None:
     """c = a @ w, or with `add` c += a @ w, where `panels` is w packed. Rows are contiguous.
 
-    Kernels write boolean(True): for a bare True or False, Numba would compile this once each.
+    `room` is from `room_for`, and `tile` from `tile_address`. Kernels write boolean(True): for a
+    bare True or False, Numba would compile this once each.
     """
 
 
@@ -113,7 +114,9 @@ def _multiply_for(c: Any, a: Any, panels: Any, *_: Any) -> Any:
 
 
 @helper
-def multiply_transposed(c: Any, a: Any, b: Any, left: Any, right: Any, spare: Any) -> None:
+def multiply_transposed(
+    c: Any, a: Any, b: Any, left: Any, right: Any, spare: Any, tile: int
+) -> None:
     """c = a.T @ b, rounded. Both sides are rounded by columns, so nothing has to be transposed."""
     runs = (len(a) + TOKENS - 1) // TOKENS
     for run in range(runs):
@@ -121,4 +124,4 @@ def multiply_transposed(c: Any, a: Any, b: Any, left: Any, right: Any, spare: An
         half = (last - first + 1) // 2
         round_columns(left, a[first:last], half, spare)
         round_columns(right, b[first:last], half, spare)
-        sweep(c, left[0, : half + 1].T, right, run > 0)
+        sweep(c, left[0, : half + 1].T, right, run > 0, tile)

@@ -21,7 +21,7 @@ from minirnn.compiler.cpu.packed import (
     room_for,
 )
 from minirnn.compiler.cpu.rounding import can_be_rounded
-from minirnn.compiler.cpu.tile import ROWS, panel_width
+from minirnn.compiler.cpu.tile import ROWS, panel_width, tile_address
 from minirnn.compiler.precision import get_precision
 
 SMALL = 200_000  # multiply-adds: too few to repay packing, or for BLAS to wake its own threads
@@ -66,18 +66,21 @@ def pack_panels(w: np.ndarray, uses: int, *left: np.ndarray) -> np.ndarray:
     return panels
 
 
-@kernel("real[:, :], real[:, :], packed[:, :, ::1], real[:, ::1], int64, int64, int64")
-def _product(c: Any, a: Any, panels: Any, room: Any, period: int, first: int, last: int) -> None:
+@kernel("real[:, :], real[:, :], packed[:, :, ::1], real[:, ::1], int64, int64, int64, int64")
+def _product(
+    c: Any, a: Any, panels: Any, room: Any, tile: int, period: int, first: int, last: int
+) -> None:
     for i in range(0, len(a), period):
-        multiply(c[i + first : i + last], a[i + first : i + last], panels, boolean(False), room)
+        rows = slice(i + first, i + last)
+        multiply(c[rows], a[rows], panels, boolean(False), room, tile)
 
 
 def _share_out(a: np.ndarray, panels: np.ndarray, out: np.ndarray, period: int) -> tuple[Any, Any]:
     """The task and jobs for out = a @ w. A job is the same rows of each `period` rows."""
-    compiled = _product(a.dtype, panels.dtype)
+    compiled, tile = _product(a.dtype, panels.dtype), tile_address(a.dtype, panels.dtype)
 
     def task(first: int, last: int) -> None:
-        compiled(out, a, panels, room_for(panels, a.dtype), period, first, last)
+        compiled(out, a, panels, room_for(panels, a.dtype), tile, period, first, last)
 
     return task, threads.shares(period, a.size * out.shape[1])
 
@@ -124,8 +127,8 @@ def product_first(
 def prepare_product(a: np.ndarray, w: np.ndarray, out: np.ndarray) -> Callable[[], None]:
     """A call that makes out = a @ w for a few rows, again and again as `a` changes."""
     panels = pack_panels(w, len(a), a)
-    room = room_for(panels, a.dtype)
-    return partial(_product(a.dtype, panels.dtype), out, a, panels, room, len(a), 0, len(a))
+    room, tile = room_for(panels, a.dtype), tile_address(a.dtype, panels.dtype)
+    return partial(_product(a.dtype, panels.dtype), out, a, panels, room, tile, len(a), 0, len(a))
 
 
 def backward_products(
@@ -160,18 +163,23 @@ def _transposed_product(a: np.ndarray, b: np.ndarray, calls: Calls) -> np.ndarra
     else:
         jobs = [(a, b[:, i:j], out[:, i:j]) for i, j in threads.shares(N, K * M * N, 16)]
     if rounds(M, K, N, a.dtype):
-        calls += [(partial(_rounded_transposed, _transposed(a.dtype), *job),) for job in jobs]
+        task = partial(_rounded_transposed, _transposed(a.dtype), tile_address(a.dtype, WORD))
+        calls += [(partial(task, *job),) for job in jobs]
     else:
         calls += [(partial(np.matmul, x.T, y, part),) for x, y, part in jobs]
     return out
 
 
-@kernel("real[:, :], real[:, :], real[:, :], real[:, :, ::1], int32[:, :, ::1], real[:, ::1]")
-def _transposed(c: Any, a: Any, b: Any, left: Any, right: Any, spare: Any) -> None:
-    multiply_transposed(c, a, b, left, right, spare)
+@kernel(
+    "real[:, :], real[:, :], real[:, :], real[:, :, ::1], int32[:, :, ::1], real[:, ::1], int64"
+)
+def _transposed(c: Any, a: Any, b: Any, left: Any, right: Any, spare: Any, tile: int) -> None:
+    multiply_transposed(c, a, b, left, right, spare, tile)
 
 
-def _rounded_transposed(compiled: Any, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+def _rounded_transposed(
+    compiled: Any, tile: int, a: np.ndarray, b: np.ndarray, out: np.ndarray
+) -> None:
     if not can_be_rounded(a):  # here, so that the threads share this work too
         np.matmul(a.T, b, out)
         return
@@ -181,5 +189,5 @@ def _rounded_transposed(compiled: Any, a: np.ndarray, b: np.ndarray, out: np.nda
     spare = np.empty((2, max(out.shape) + panel_width(WORD)), a.dtype)
     # Threads that keep writing side by side in one array take its cache lines from each other.
     own = out if out.flags.c_contiguous else empty(out.shape, out.dtype)
-    compiled(own, a, b, left, empty_panels(TOKENS, b.shape[1], WORD), spare)
+    compiled(own, a, b, left, empty_panels(TOKENS, b.shape[1], WORD), spare, tile)
     out[...] = own

@@ -15,6 +15,7 @@ from minirnn.compiler.cpu.compiler import generated
 from minirnn.compiler.cpu.memory import empty
 from minirnn.compiler.cpu.packed import room_for
 from minirnn.compiler.cpu.products import pack_panels, product, product_first
+from minirnn.compiler.cpu.tile import tile_address
 from minirnn.compiler.program import (
     SPELLING,
     CellProgram,
@@ -30,7 +31,7 @@ from minirnn.compiler.program import (
 # Those are never another thread's, or the two cores would pass them back and forth.
 FORWARD = """\
 def cell_forward(
-    z, states, vectors, noise, numbers, table, ids, Wh, r, scratch, room, first, last
+    z, states, vectors, noise, numbers, table, ids, Wh, r, scratch, room, tile, first, last
 ):
     T, H = len(z), states.shape[3]
     for t in range(T):
@@ -42,7 +43,7 @@ def cell_forward(
 """
 BACKWARD = """\
 def cell_backward(
-    z, states, vectors, noise, numbers, dhs, dstate, WhT, sums, scratch, room, first, last
+    z, states, vectors, noise, numbers, dhs, dstate, WhT, sums, scratch, room, tile, first, last
 ):
     T, H = len(z), states.shape[3]
     for t in range(T - 1, -1, -1):
@@ -53,7 +54,7 @@ def cell_backward(
 """
 RANK_2, RANK_3, RANK_4 = "real[:, ::1]", "real[:, :, ::1]", "real[:, :, :, ::1]"
 WORKSPACE = f"{RANK_3}, {RANK_4}, {RANK_2}, {RANK_4}, {RANK_3}"
-LAST = f"packed[:, :, ::1], {RANK_2}, {RANK_2}, {RANK_2}, int64, int64"
+LAST = f"packed[:, :, ::1], {RANK_2}, {RANK_2}, {RANK_2}, int64, int64, int64"
 FORWARD_TYPES = f"{WORKSPACE}, {RANK_2}, int64[:, ::1], {LAST}"
 BACKWARD_TYPES = f"{WORKSPACE}, {RANK_3}, {RANK_3}, {LAST}"
 
@@ -125,7 +126,7 @@ def _forward_source(cell: CellProgram) -> str:
     fetched += [Place("new", s) for s in range(cell.states)]
     step = ""
     if cell.recurrent:
-        step = "multiply(r, states[0, t, first:last], Wh, boolean(False), room)"
+        step = "multiply(r, states[0, t, first:last], Wh, boolean(False), room, tile)"
     return FORWARD.format(stages=_stages(cell.forward, fetched), product=step)
 
 
@@ -135,7 +136,7 @@ def _backward_source(cell: CellProgram) -> str:
     step = ""
     if cell.dr_row is not None:
         dr = f"z[t, first:last, {cell.dr_row} * H : {cell.dr_row + cell.gates} * H]"
-        step = f"multiply(dstate[0, first:last], {dr}, WhT, boolean(True), room)"
+        step = f"multiply(dstate[0, first:last], {dr}, WhT, boolean(True), room, tile)"
     return BACKWARD.format(stages=_stages(cell.backward, fetched), product=step)
 
 
@@ -157,8 +158,9 @@ def _backward(cell: CellProgram, *dtypes: np.dtype[Any]) -> Any:
 def _jobs(cell: CellProgram, work: Workspace, panels: np.ndarray) -> list[tuple[Any, ...]]:
     """Each thread's arrays and share of the batch. A value in z costs about 30 multiply-adds."""
     (T, B, values), H, dtype = work.z.shape, work.states.shape[3], work.z.dtype
+    tile = tile_address(dtype, panels.dtype) if panels.size else 0
     return [
-        (empty((cell.scratch, H), dtype), room_for(panels, dtype), i, j)
+        (empty((cell.scratch, H), dtype), room_for(panels, dtype), tile, i, j)
         for i, j in threads.shares(B, T * B * (cell.gates * H * H if panels.size else 30 * values))
     ]
 

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 
 from minirnn.compiler import host
 from minirnn.compiler.cpu import simd
-from minirnn.compiler.cpu.compiler import helper
+from minirnn.compiler.cpu.compiler import kernel
 from minirnn.compiler.cpu.simd import INT32, INT64, Vector
 
 ROWS = 6
@@ -33,8 +33,32 @@ def panel_width(dtype: np.dtype[Any]) -> int:
     return VECTORS * host.vector_bytes() // dtype.itemsize
 
 
-@helper
-def sweep(c: Any, a: Any, panels: Any, add: bool) -> None:
+@cache
+def tile_address(real: np.dtype[Any], packed: np.dtype[Any]) -> int:
+    """Where `_sweep`'s machine code lies.
+
+    Numba compiles a function anew inside each of its callers, and this one takes seconds. So it is
+    compiled once, and other kernels are given its address.
+    """
+    (compiled,) = _sweep(real, packed).overloads.values()
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+@intrinsic
+def sweep(_: Any, c: Any, a: Any, panels: Any, add: Any, address: Any) -> Any:
+    """Call `_sweep`. The address must be the one for the types of `c` and `panels`."""
+    kinds = *(array.copy(layout="A") for array in (c, a, panels)), types.boolean
+
+    def emit(context: Any, build: Any, _: Any, args: Any) -> None:
+        pointer = context.call_conv.get_function_type(types.void, kinds).as_pointer()
+        function = build.inttoptr(args[-1], pointer)
+        context.call_conv.call_function(build, function, types.void, kinds, args[:-1])
+
+    return types.void(*kinds, types.int64), emit
+
+
+@kernel("real[:, :], real[:, :], packed[:, :, :], boolean")
+def _sweep(c: Any, a: Any, panels: Any, add: bool) -> None:
     """c = a @ w, or with `add` c += a @ w, where w is the first rows of the panels."""
     (M, N), width = c.shape, panels.shape[2]
     tiles = (M + ROWS - 1) // ROWS  # of even height: 25 rows are 5 x 5, not 4 x 6 and a slow 1

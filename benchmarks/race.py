@@ -184,7 +184,7 @@ def draw(curves: dict[str, list[tuple]], path: Path) -> None:
         axes.axhline(TARGET, color="grey", linestyle=":")
         axes.set(xlabel=label, xlim=0)
     panels[0].set_ylabel("final validation loss, nats")
-    figure.legend(handles=panels[0].lines[:-1], loc="outside upper center", ncols=6)
+    figure.legend(handles=panels[0].lines[:-1], loc="outside upper center", ncols=3)
     figure.savefig(path)
 
 
